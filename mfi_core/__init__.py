@@ -1,0 +1,22 @@
+"""Maximal frequent itemsets over streams. Importing this package imports no Spark."""
+
+from importlib import import_module
+from typing import Any
+
+from mfi_core.errors import DamagedState, MfiError, TooManyItemsets
+
+# Loaded on first use, so that `mfi status` does not wait for Numba.
+_HOMES = {
+    "mine": "mfi_core.engine.in_process",
+    "StreamMiner": "mfi_core.engine.in_process",
+    "read_snapshot": "mfi_core.store.snapshots",
+}
+
+__all__ = ["DamagedState", "MfiError", "TooManyItemsets"]
+__all__.extend(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

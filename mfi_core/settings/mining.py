@@ -1,0 +1,112 @@
+"""What to mine: the threshold, the kind, the algorithm, the span and the limits."""
+
+import math
+from fractions import Fraction
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, PlainSerializer, PlainValidator, model_validator
+
+from mfi_core.settings.base import BaseSettings, Duration, flag, fraction, seconds
+
+Kind = Literal["maximal", "closed", "all"]
+Algorithm = Literal["exact", "dsm-mfi", "suffixminer"]
+
+
+def _support(value: object) -> Fraction:
+    share = fraction(value)
+    if 0 < share <= 1:
+        return share
+    cures = []
+    if share > 1 and "%" not in str(value):
+        cures += [f"{value}%"] if share <= 100 else []
+        cures += [f"--min-count {share}"] if share.denominator == 1 else []
+    cure = f"did you mean {' or '.join(cures)}?" if cures else "write it like 0.01 or 1%"
+    raise ValueError(f"{value} is not a share above 0 and at most 1; {cure}")
+
+
+Support = Annotated[Fraction, PlainValidator(_support), PlainSerializer(str)]
+Share = Annotated[Fraction, PlainValidator(fraction), PlainSerializer(str)]
+
+
+class MiningSettings(BaseSettings):
+    """The settings that the engine reads, in process and on Spark."""
+
+    min_support: Support | None = Field(
+        None, description="Least share of the transactions that must hold a set: 0.01 or 1%."
+    )
+    min_count: int | None = Field(
+        None, gt=0, lt=2**63, description="Least number of transactions; the larger threshold wins."
+    )
+    kind: Kind = Field("maximal", description="Which frequent itemsets to report.")
+    algorithm: Algorithm = Field(
+        "exact", description="exact keeps a history; the others make one pass, within --epsilon."
+    )
+    epsilon: Share | None = Field(
+        None, description="Pruning level. Default: half the support for exact, else a tenth."
+    )
+    last_windows: int | None = Field(None, gt=0, description="Slide over this many windows.")
+    last: Duration | None = Field(None, description="Slide over this much event time, such as 7d.")
+    pane: Duration | None = Field(
+        None, description="The step of event time. Default: one unit of --last, else 1d."
+    )
+    exclude_item: tuple[str, ...] = Field((), description="Leave this item out. Repeats.")
+    max_itemsets: int = Field(
+        20_000_000, gt=0, lt=2**60, description="Stop a search that finds more."
+    )
+    max_basket: int = Field(
+        10_000, gt=0, lt=2**30, description="Most items that a transaction may hold."
+    )
+
+    @model_validator(mode="after")
+    def _check_mining(self) -> Self:
+        if self.min_support is None and self.min_count is None:
+            raise ValueError("no threshold: give --min-support (such as 1%) or --min-count")
+        if self.last and self.last_windows:
+            raise ValueError("--last and --last-windows both set the span; give one of them")
+        if self.last and seconds(self.last) % self.pane_seconds:
+            raise ValueError(f"--last {self.last} is not a whole number of panes; change --pane")
+        if self.algorithm != "exact":
+            self._check_one_pass()
+        if self.epsilon is not None:
+            if self.min_support is None:
+                raise ValueError("--epsilon is relative to a support; give --min-support too")
+            if not 0 <= self.epsilon < self.min_support:
+                raise ValueError("--epsilon must be at least 0 and less than --min-support")
+        return self
+
+    def _check_one_pass(self) -> None:
+        if self.kind == "closed":
+            reason = "--kind closed needs exact counts"
+        elif self.sliding:
+            reason = f"{flag('last' if self.last else 'last_windows')} must forget old windows"
+        elif self.min_support is None:
+            reason = "--min-count without --min-support leaves nothing safe to prune"
+        else:
+            return
+        raise ValueError(
+            f"{reason}, and {self.algorithm} keeps no history; use --algorithm exact"
+        )
+
+    @property
+    def sliding(self) -> bool:
+        return bool(self.last or self.last_windows)
+
+    @property
+    def pane_seconds(self) -> int:
+        unit = self.last[-1].replace("w", "d") if self.last else "d"
+        return seconds(self.pane or f"1{unit}")
+
+    @property
+    def pruning_level(self) -> Fraction:
+        """ε, given or by default."""
+        if self.epsilon is not None:
+            return self.epsilon
+        return (self.min_support or Fraction(0)) / (2 if self.algorithm == "exact" else 10)
+
+    def threshold(self, transactions: int) -> int:
+        """The least count that is frequent among this many transactions."""
+        return max(math.ceil((self.min_support or 0) * transactions), self.min_count or 1)
+
+    def floor(self, transactions: int) -> int:
+        """The largest count that a summary may forget among this many transactions."""
+        return math.floor(self.pruning_level * transactions)
