@@ -1,0 +1,95 @@
+"""Tables as JSON Lines, CSV and Parquet, a column at a time."""
+
+import json
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mfi_core.errors import MfiError
+
+_BATCH_ROWS = 50_000
+# The backslash comes first, since every other escape adds one.
+_ESCAPED = ["\\", '"', *map(chr, [*range(0x20), *range(0x80, 0xA0)])]
+
+
+def check_destination(name: str | Path, suffixes: tuple[str, ...] = (".csv", ".parquet")) -> Path:
+    """Refuse a file that cannot be written, before the work that would fill it."""
+    path = Path(name)
+    if path.suffix.lower() not in suffixes or path.is_dir():
+        raise MfiError(f"cannot write {name}; name a file that ends in {' or '.join(suffixes)}")
+    if not path.parent.is_dir():
+        raise MfiError(f"cannot write {name}: there is no local folder {path.parent}; create it")
+    return path
+
+
+def replace_file(path: Path, write: Callable[[Path], object]) -> None:
+    """Call `write` on a draft, so that a failure leaves an earlier file as it was."""
+    try:
+        with TemporaryDirectory(dir=path.parent, prefix=".mfi-") as folder:
+            draft = Path(folder, path.name)
+            write(draft)
+            draft.replace(path)
+    except OSError as error:
+        raise MfiError(f"cannot write {path}: {error.strerror}; choose another place") from None
+
+
+def write_table(table: pa.Table, path: Path) -> None:
+    """Write CSV or Parquet, by the name's ending."""
+    from pyarrow import csv, parquet
+
+    if path.suffix.lower() == ".parquet":
+        replace_file(path, lambda draft: parquet.write_table(table, draft))
+    else:
+        flat = pa.table([_csv_cells(column) for column in table.columns], table.column_names)
+        replace_file(path, lambda draft: csv.write_csv(flat, draft))
+
+
+def json_lines(table: pa.Table) -> Iterator[pa.Buffer]:
+    """One object a row, in blocks of UTF-8. JSON has no infinity, so that becomes null."""
+    for batch in table.to_batches(_BATCH_ROWS):
+        if batch.num_rows:
+            lines = _concat(_json(batch.to_struct_array()), "\n")
+            whole = pa.ListArray.from_arrays([0, len(lines)], lines)
+            yield pc.binary_join(whole, "")[0].as_buffer()
+
+
+def _csv_cells(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A list becomes a JSON array, which keeps its items apart and is never a formula."""
+    if pa.types.is_nested(column.type):
+        return pa.chunked_array([_json(chunk) for chunk in column.chunks], pa.string())
+    if pa.types.is_string(column.type):
+        return pc.replace_substring_regex(column, r"^(\s*[-=+@]|[\t\r])", r"'\1")
+    return column
+
+
+def _json(values: pa.Array) -> pa.Array:
+    """Each value as JSON text."""
+    kind = values.type
+    if pa.types.is_struct(kind):
+        parts = []
+        for field, child in zip(kind, values.flatten(), strict=True):
+            parts += [", ", f"{json.dumps(field.name)}: ", _json(child)]
+        text = pc.if_else(values.is_valid(), _concat("{", *parts[1:], "}"), None)
+    elif pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        offsets = pc.subtract(values.offsets, values.offsets[0])
+        items = type(values).from_arrays(offsets, _json(values.flatten()), mask=values.is_null())
+        text = _concat("[", pc.binary_join(items, ", "), "]")
+    elif pa.types.is_floating(kind):
+        digits = pc.if_else(pc.is_finite(values), values, None).cast(pa.string())
+        text = pc.if_else(pc.match_substring_regex(digits, "[.e]"), digits, _concat(digits, ".0"))
+    elif pa.types.is_integer(kind) or pa.types.is_boolean(kind):
+        text = values.cast(pa.string())
+    else:
+        coded = values.cast(pa.string()).dictionary_encode()
+        distinct = coded.dictionary
+        for char in _ESCAPED:
+            distinct = pc.replace_substring(distinct, char, json.dumps(char)[1:-1])
+        text = _concat('"', distinct, '"').take(coded.indices)
+    return text.fill_null("null")
+
+
+def _concat(*parts: pa.Array | str) -> pa.Array:
+    return pc.binary_join_element_wise(*parts, "")
