@@ -1,0 +1,67 @@
+"""The `mfi` command. Exit status: 0 done, 2 wrong settings or input, 1 anything else."""
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+import click
+
+from mfi_core.errors import MfiError
+
+# Command -> its module. Loaded on use, so that `mfi status` waits for neither Spark nor Numba.
+_COMMANDS = {
+    "run": "run",
+    "status": "status",
+    "snapshots": "status",
+    "generate": "generate",
+}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        return getattr(import_module(f"{__name__}.{_COMMANDS[cmd_name]}"), cmd_name)
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="spark-mfi")
+def mfi() -> None:
+    """Frequent itemsets over a stream of transactions, on Spark.
+
+    \b
+    mfi run sales/ out --min-support 1%     read what is new and take a snapshot
+    mfi show out                            print the latest snapshot
+    mfi run --help                          every option, with examples
+    """
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    """Run a command and exit. Whatever users can put right is told without a stack trace."""
+    try:
+        sys.exit(mfi.main(arguments, "mfi", standalone_mode=False) or 0)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.UsageError as error:
+        command = error.ctx.command_path if error.ctx else "mfi"
+        _fail(f"{error.format_message()} See `{command} --help`.", 2)
+    except click.ClickException as error:
+        _fail(error.format_message(), error.exit_code)
+    except MfiError as error:
+        _fail(str(error), 2)
+    except OSError as error:
+        _fail(str(error), 1)
+    except click.Abort:
+        _fail("interrupted", 1)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    from mfi_core.cli.printing import printable
+
+    click.echo("mfi: " + "\n".join(map(printable, message.split("\n"))), err=True)
+    sys.exit(status)

@@ -1,0 +1,117 @@
+"""`mfi run`."""
+
+import os
+import re
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import click
+
+from mfi_core.cli.options import config_option, load_settings, settings_options
+from mfi_core.cli.progress import terminal_progress
+from mfi_core.cli.signals import Signals
+from mfi_core.errors import MfiError
+from mfi_core.settings import Settings
+from mfi_core.spark.inputs import check_input, open_source, spark_conf
+from mfi_core.spark.progress import Progress
+from mfi_core.store.files import LocalFiles, local_path
+from mfi_core.store.guards import check_apart
+from mfi_core.store.writer import open_store
+
+_PACKAGES = "spark.jars.packages"
+_SECRET_KEY = re.compile(r"secret|password|token|\.key\b", re.IGNORECASE)
+
+
+@click.command()
+@click.argument("source", metavar="INPUT")
+@click.argument("output")
+@config_option
+@settings_options(Settings)
+def run(source: str, output: str, config: Path | None, **flags: Any) -> None:
+    """Read what is new in INPUT, and write snapshots of its frequent itemsets to OUTPUT.
+
+    INPUT is a file, a folder or a glob, on any file system that Spark reads.
+
+    \b
+    mfi run baskets.txt out --min-support 1%
+    mfi run exports/ out --min-support 1% --transaction InvoiceNo --items StockCode
+    mfi run logs/ out --min-count 50 --fields host,path,status --last-windows 10 --follow
+    mfi run exports/ out --config job.toml --master spark://master:7077
+    """
+    settings = load_settings(Settings, config, flags)
+    if not output:
+        raise MfiError("OUTPUT is empty; name a folder")
+    try:
+        check_input(source, settings)
+        check_apart(source, output)
+        with terminal_progress() as progress, Signals(progress) as signals:
+            _run(source, output, settings, progress, signals)
+    except MfiError as error:
+        raise MfiError(_scrubbed(str(error), settings)) from None
+    except click.ClickException:
+        raise
+    except Exception as error:
+        if settings.verbose:
+            raise
+        raise click.ClickException(
+            f"{_scrubbed(_root_cause(error), settings)}\n"
+            "Nothing committed is lost; the next run goes on from there. --verbose shows more."
+        ) from None
+
+
+def _run(
+    source: str, output: str, settings: Settings, progress: Progress, signals: Signals
+) -> None:
+    with ExitStack() as sessions, ExitStack() as stores:
+        # A local OUTPUT is locked and checked before the JVM is paid for.
+        store = None
+        if path := local_path(output):
+            store = stores.enter_context(open_store(LocalFiles(path, output), settings))
+
+        from mfi_core.spark.hadoop import open_files
+        from mfi_core.spark.session import running_session, session
+        from mfi_core.spark.stream import Stream
+
+        borrowed = running_session()
+        spark = session(settings.master, _conf(source, settings), verbose=settings.verbose)
+        if not borrowed:
+            sessions.callback(spark.stop)
+        signals.install()  # again: Spark has put in a handler of its own
+        files = open_files(spark, output)
+        store = store or stores.enter_context(open_store(files, settings))
+
+        stream = Stream(spark, open_source(spark, source, settings), store, settings, progress)
+        before = store.committed.number
+        signals.stop_with(stream.stop)
+        try:
+            stream.finish()
+        except MfiError:
+            store.checkpoint.rewind(store.committed.batches)
+            raise
+        if signals.received and not settings.follow:
+            raise click.ClickException("stopped before the end; the next run goes on from here")
+        if not (stream.took_input or settings.follow or store.committed.number > before):
+            progress.line(f"nothing new in {_scrubbed(source, settings)}; {output} is up to date")
+        elif not store.manifest.state.windows:
+            progress.notice("no transaction has been read, so there is no snapshot yet")
+
+
+def _conf(source: str, settings: Settings) -> dict[str, str]:
+    needed = spark_conf(source, settings)
+    packages = [conf[_PACKAGES] for conf in (needed, settings.conf) if conf.get(_PACKAGES)]
+    return needed | settings.conf | ({_PACKAGES: ",".join(packages)} if packages else {})
+
+
+def _root_cause(error: Exception) -> str:
+    """The innermost cause, on one line. Spark's errors hold Java's and the workers' stack traces."""
+    lines = re.findall(r"^(?:Caused by: |: )?([\w.$]*(?:Error|Exception)\b.*)", str(error), re.M)
+    text = lines[-1] if lines else f"{type(error).__name__}: {error}"
+    return text.strip().partition(os.linesep)[0][:500]
+
+
+def _scrubbed(message: str, settings: Settings) -> str:
+    keys = [value for key, value in settings.conf.items() if _SECRET_KEY.search(key) and value]
+    for secret in (*settings.secrets(), *keys):
+        message = message.replace(secret, "***")
+    return message

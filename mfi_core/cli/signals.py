@@ -1,0 +1,68 @@
+"""SIGTERM and Ctrl-C: finish the window at hand if that is quick, else leave it uncommitted."""
+
+import os
+import signal
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Self
+
+from mfi_core.spark.progress import Progress
+
+# Well inside the 30 seconds after which Kubernetes and systemd kill.
+_PATIENCE_SECONDS = 20
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+class Signals:
+    """Handles both signals while it is entered."""
+
+    def __init__(self, progress: Progress) -> None:
+        self.received = False
+        self._progress = progress
+        self._stop: Callable[[], None] | None = None
+        self._before = {number: signal.getsignal(number) for number in _SIGNALS}
+        self._deadline = threading.Timer(_PATIENCE_SECONDS, self._abandon)
+
+    def __enter__(self) -> Self:
+        self.install()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._deadline.cancel()
+        for number, handler in self._before.items():
+            signal.signal(number, handler)
+
+    def install(self) -> None:
+        for number in _SIGNALS:
+            signal.signal(number, self._handle)
+
+    def stop_with(self, stop: Callable[[], None]) -> None:
+        """Have `stop` called at a signal, also at one that came before."""
+        self._stop = stop
+        if self.received:
+            self._call_stop()
+
+    def _handle(self, *_: object) -> None:
+        if self.received:
+            self._abandon()
+        self.received = True
+        self._deadline.start()
+        # The interrupted code may hold a lock, or the connection to the JVM, that these need.
+        threading.Thread(target=self._announce, daemon=True).start()
+
+    def _announce(self) -> None:
+        self._progress.line("stopping after this window; a second signal stops at once")
+        self._call_stop()
+
+    def _call_stop(self) -> None:
+        # A signal to the whole process group has reached the JVM too.
+        with suppress(Exception):
+            if self._stop:
+                self._stop()
+
+    def _abandon(self) -> None:
+        """As safe as a kill. The JVM ends when this process does."""
+        cursor = b"\x1b[?25h\n" if os.isatty(2) else b""
+        os.write(2, cursor + b"mfi: stopped in mid-window; the next run goes on from there\n")
+        os._exit(1)

@@ -1,0 +1,15 @@
+"""Mining on Spark: `mine` for a DataFrame, `start` for a streaming one."""
+
+from importlib import import_module
+from typing import Any
+
+# Loaded on first use, so that settings and input are checked before Spark is imported.
+_HOMES = {"mine": "mfi_core.spark.batch", "start": "mfi_core.spark.stream"}
+
+__all__ = ["mine", "start"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

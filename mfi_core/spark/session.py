@@ -1,0 +1,96 @@
+"""The Spark session of the command line: quiet, on loopback, and set up for many small jobs."""
+
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Mapping
+
+from py4j.java_gateway import JavaGateway
+from pyspark import SparkConf, SparkContext
+from pyspark.errors import PySparkRuntimeError
+from pyspark.java_gateway import launch_gateway
+from pyspark.sql import SparkSession
+
+from mfi_core.errors import MfiError
+
+_DEFAULTS = {
+    "spark.app.name": "mfi",
+    "spark.ui.showConsoleProgress": "false",
+    # The engine sizes its own partitions. Adaptive execution would merge the small, CPU-heavy
+    # ones, and it runs each stage as a job of its own.
+    "spark.sql.adaptive.enabled": "false",
+    "spark.sql.streaming.minBatchesToRetain": "4",
+    "spark.sql.streaming.fileSource.log.cleanupDelay": "0",
+    # Spark keeps the latest thousand of each for its web UI, even when that is off.
+    "spark.ui.retainedJobs": "50",
+    "spark.ui.retainedStages": "50",
+    "spark.ui.retainedTasks": "2000",
+    "spark.sql.ui.retainedExecutions": "20",
+}
+_LOCAL_DEFAULTS = {
+    "spark.driver.bindAddress": "127.0.0.1",
+    "spark.driver.host": "127.0.0.1",
+    "spark.ui.enabled": "false",
+    "spark.sql.shuffle.partitions": str(2 * (os.cpu_count() or 1)),
+}
+
+
+def session(
+    master: str | None = None, conf: Mapping[str, str] | None = None, *, verbose: bool = False
+) -> SparkSession:
+    """The running session, untouched, or else a new one.
+
+    `conf` comes first, then what `spark-submit` was given, then our defaults.
+    """
+    if running := running_session():
+        return running
+    given = {**(conf or {}), **({"spark.master": master} if master else {})}
+    submitted = "PYSPARK_GATEWAY_PORT" in os.environ
+    if submitted:
+        SparkContext._ensure_initialized()
+    properties = SparkConf().setAll(list(given.items())).setIfMissing("spark.master", "local[*]")
+    local = str(properties.get("spark.master")).startswith("local")
+    for key, value in {**_DEFAULTS, **(_LOCAL_DEFAULTS if local else {})}.items():
+        properties.setIfMissing(key, value)
+    if local:
+        os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+        os.environ.setdefault("SPARK_DRIVER_MEMORY", _local_heap())
+    if local or not submitted:
+        python = properties.get("spark.pyspark.python") or os.environ.get("PYSPARK_PYTHON")
+        os.environ["PYSPARK_PYTHON"] = python or sys.executable
+    if not SparkContext._gateway:
+        SparkContext._ensure_initialized(gateway=_launch(properties, verbose))
+    spark = SparkSession.builder.config(conf=properties).getOrCreate()
+    if not verbose:
+        spark.sparkContext.setLogLevel("ERROR" if submitted else "OFF")
+    return spark
+
+
+def running_session() -> SparkSession | None:
+    """The session of this process, whichever thread started it."""
+    return SparkSession.getActiveSession() or SparkSession._instantiatedSession
+
+
+def _local_heap() -> str:
+    """In local mode the driver's heap is the executors' too, and Spark's 1 GB is little for both."""
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return f"{min(max(memory // 4 // 2**30, 1), 4)}g"
+
+
+def _launch(properties: SparkConf, verbose: bool) -> JavaGateway:
+    """Start the JVM. Its launcher prints whatever the log level, so its output is set aside."""
+    if not (os.environ.get("JAVA_HOME") or shutil.which("java")):
+        raise MfiError("Spark needs Java 17 or later, and none was found; install it")
+    with tempfile.TemporaryFile("w+", errors="replace") as log:
+        target = sys.__stderr__ if verbose else log
+        try:
+            return launch_gateway(properties, {"stdout": target, "stderr": target})
+        except PySparkRuntimeError:
+            log.seek(0)
+            lines = [line.strip() for line in log if line.strip() and not line[0].isspace()]
+            causes = [line for line in lines if "Exception" in line or "Error" in line] or lines
+            raise MfiError(
+                f"Spark did not start: {causes[-1] if causes else 'see its log above'}\n"
+                "Check --master, --conf and that Java is 17 or later; --verbose shows the log"
+            ) from None

@@ -1,0 +1,191 @@
+"""The Structured Streaming query, which turns Spark's at-least-once batches into exactly once."""
+
+import os
+import threading
+from collections import deque
+from contextlib import ExitStack, suppress
+from typing import Any
+from weakref import WeakValueDictionary
+
+from pyspark.errors import StreamingQueryException
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.streaming import StreamingQuery
+
+from mfi_core.errors import MfiError
+from mfi_core.settings import Settings
+from mfi_core.settings.base import seconds
+from mfi_core.spark.hadoop import open_files
+from mfi_core.spark.inputs import Source, frame_source
+from mfi_core.spark.job import Job
+from mfi_core.spark.progress import Progress
+from mfi_core.spark.runner import SparkRunner
+from mfi_core.store.layout import CHECKPOINT
+from mfi_core.store.writer import Store, open_store
+
+_queries: WeakValueDictionary[str, "JobQuery"] = WeakValueDictionary()
+
+
+def start(stream: DataFrame, output: str | os.PathLike[str], **settings: Any) -> StreamingQuery:
+    """Mine a streaming DataFrame into `output`, a micro-batch being a basic window.
+
+    The settings are those of `mfi run`, with `_` for `-`. The query runs until it is stopped;
+    with `follow=False` it takes what is there and ends. The session is used as it is.
+
+        query = start(orders, "out", items="skus", min_support=0.01)
+    """
+    checked = Settings.of(**{"follow": True, **settings})
+    if not stream.isStreaming:
+        raise MfiError("start needs a streaming DataFrame; for this one use mfi_core.spark.mine")
+    if checked.master or checked.conf:
+        raise MfiError("start uses the DataFrame's session; set master and conf when you build it")
+    spark = stream.sparkSession
+    source = frame_source(stream, checked)
+    files = open_files(spark, os.fspath(output))
+    if (earlier := _queries.get(files.url(""))) and not earlier.isActive:
+        earlier.join()
+    with ExitStack() as stack:
+        store = stack.enter_context(open_store(files, checked))
+        running = Stream(spark, source, store, checked, Progress())
+        _queries[files.url("")] = query = JobQuery(running, stack.pop_all())
+    return query
+
+
+class Stopped(Exception):
+    """Fails a micro-batch that was left half done, so that Spark offers it again."""
+
+
+class Stream:
+    """A running query and the job behind it."""
+
+    def __init__(
+        self,
+        spark: SparkSession,
+        source: Source,
+        store: Store,
+        settings: Settings,
+        progress: Progress,
+    ) -> None:
+        self._source = source
+        self._store = store
+        self._follow = settings.follow
+        self._progress = progress
+        self._job = Job(SparkRunner(spark, store.files), store, settings, progress)
+        self._busy = threading.Lock()
+        self._stopping = False
+        self._failure: Exception | None = None
+        self.took_input = False
+
+        batches = source.stream().writeStream.foreachBatch(self._on_batch)
+        if settings.follow:
+            batches = batches.trigger(processingTime=f"{seconds(settings.trigger)} seconds")
+        else:
+            batches = batches.trigger(availableNow=True)
+        store.begin()
+        self._job.resume()
+        self._read_before = {file.path for file in store.manifest.files.records(store.files)}
+        if settings.follow:
+            self._report_changes(caught_up=False)
+        self.query = batches.option("checkpointLocation", store.files.url(CHECKPOINT)).start()
+
+    def stop(self) -> None:
+        """Let the window at hand commit, and take no other."""
+        self._stopping = True
+        with self._busy:
+            pass
+        self.query.stop()
+
+    def finish(self) -> None:
+        """Wait for the query to end, then close the run. Raises what made it fail."""
+        try:
+            self.query.awaitTermination()
+        except StreamingQueryException:
+            # Spark wraps the callback's exception in thirty lines, and loses its type.
+            if self._failure is None and not self._stopping:
+                raise
+        if self._failure:
+            raise self._failure
+        if not (self._follow or self._stopping):
+            self._report_changes(caught_up=True)
+        self._job.finish()
+
+    def _on_batch(self, batch: DataFrame, number: int) -> None:
+        with self._busy:
+            try:
+                self._take(batch, number)
+            except Stopped:
+                raise
+            except Exception as error:
+                self._failure = error
+                raise
+
+    def _take(self, batch: DataFrame, number: int) -> None:
+        store = self._store
+        if self._stopping:
+            raise Stopped
+        if number < store.manifest.batches:
+            return  # committed by us, but the run ended before Spark noted it
+        query = store.manifest.query or store.checkpoint.query()
+        windows = deque(self._source.windows(batch, self._read_before))
+        if not windows:
+            store.commit(query=query, batches=number + 1)
+            store.sweep()
+        while windows:
+            if self._stopping:
+                raise Stopped
+            self._progress.expect(len(windows))
+            window = windows.popleft()
+            self.took_input = True
+            try:
+                self._job.take(window, query=query, batches=number + (not windows))
+            except Exception as error:
+                if not isinstance(error, MfiError) and (explained := window.explain(error)):
+                    raise explained from error
+                raise
+        self._progress.expect(0)
+
+    def _report_changes(self, caught_up: bool) -> None:
+        read = self._store.manifest.files.records(self._store.files)
+        triples = [(file.path, file.bytes, file.modified) for file in read]
+        for notice in self._source.changed(triples, caught_up=caught_up):
+            self._progress.notice(notice)
+
+
+class JobQuery(StreamingQuery):
+    """A query that, however it ends, takes its last snapshot and unlocks OUTPUT."""
+
+    def __init__(self, stream: Stream, held: ExitStack) -> None:
+        super().__init__(stream.query._jsq)
+        self._stream = stream
+        self._error: Exception | None = None
+        self._closer = threading.Thread(target=self._close, args=(held,), daemon=True)
+        self._closer.start()
+
+    def awaitTermination(self, timeout: int | None = None) -> bool | None:
+        ended = self.join(timeout)
+        if ended and self._error:
+            raise self._error
+        return None if timeout is None else ended
+
+    def processAllAvailable(self) -> None:
+        with suppress(StreamingQueryException):
+            super().processAllAvailable()
+        if not self.isActive:
+            self.awaitTermination()
+
+    def stop(self) -> None:
+        was_running = self._closer.is_alive()
+        self._stream.stop()
+        if was_running:
+            self.awaitTermination()
+
+    def join(self, timeout: float | None = None) -> bool:
+        """Wait until OUTPUT is unlocked, and say whether it is."""
+        self._closer.join(timeout)
+        return not self._closer.is_alive()
+
+    def _close(self, held: ExitStack) -> None:
+        try:
+            with held:
+                self._stream.finish()
+        except Exception as error:
+            self._error = error

@@ -1,0 +1,24 @@
+"""Where things lie under OUTPUT. Only `SNAPSHOTS` and `BAD_ROWS` are for outside readers."""
+
+from uuid import uuid4
+
+SNAPSHOTS = "snapshots"
+BAD_ROWS = "bad_rows"
+STATE = "_state"
+MANIFESTS = f"{STATE}/manifests"
+DATA = f"{STATE}/data"  # immutable pieces; those that no recent manifest names are garbage
+CHECKPOINT = f"{STATE}/checkpoint"
+LOCK = f"{STATE}/lock"
+
+
+def manifest_name(number: int) -> str:
+    return f"{MANIFESTS}/{number:012d}.json"
+
+
+def snapshot_name(number: int) -> str:
+    return f"{SNAPSHOTS}/snapshot={number}"
+
+
+def piece_name(kind: str) -> str:
+    """A fresh name, so that the tasks of a killed job cannot write into a later job's piece."""
+    return f"{DATA}/{kind}-{uuid4().hex[:16]}"

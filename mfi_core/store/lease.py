@@ -1,0 +1,55 @@
+"""A lock for file systems that have none: a file that its holder keeps rewriting.
+
+No clocks are compared. A lease that stays unchanged while a newcomer watches it is a dead job's.
+A holder that was only paused is stopped at its next commit, whose number is then taken.
+"""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from uuid import uuid4
+
+from mfi_core.store.files import Files, Locked
+
+BEAT_SECONDS = 2.0
+_SILENT_BEATS = 7
+
+
+@contextmanager
+def lease(files: Files, folder: str, beat: float = BEAT_SECONDS) -> Iterator[None]:
+    """Hold the only live lease in `folder`. Two jobs that start together may both be refused."""
+    own = f"{folder}/{uuid4().hex}"
+    released = threading.Event()
+
+    def renew() -> None:
+        while not released.wait(beat):
+            with suppress(OSError):
+                files.write(own, uuid4().bytes)
+
+    def others() -> dict[str, bytes]:
+        found = {}
+        for name in {f"{folder}/{entry.name}" for entry in files.list(folder)} - {own}:
+            with suppress(FileNotFoundError):
+                found[name] = files.read(name)
+        return found
+
+    files.write(own, uuid4().bytes)
+    heart = threading.Thread(target=renew, name="mfi-lease", daemon=True)
+    heart.start()
+    try:
+        first = silent = others()
+        for _ in range(_SILENT_BEATS):
+            if silent:
+                time.sleep(beat)
+                silent = others()
+                if not silent.items() <= first.items():
+                    raise Locked(files.location)
+        for name in silent:
+            files.delete(name)
+        yield
+    finally:
+        released.set()
+        heart.join()
+        with suppress(OSError):
+            files.delete(own)

@@ -1,0 +1,46 @@
+"""Reads a snapshot by its manifest, so never a part of one, whatever the job is doing."""
+
+from collections.abc import Sequence
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from mfi_core.errors import DamagedState
+from mfi_core.store.files import Files, visible
+from mfi_core.store.layout import snapshot_name
+from mfi_core.store.output import Location, Output
+
+
+def read_snapshot(
+    output: Location, snapshot: int | None = None, columns: Sequence[str] | None = None
+) -> pa.Table:
+    """A snapshot's `items`, `size`, `count`, `max_error` and `support`; by default the latest.
+
+    `output` is the OUTPUT of a job. Only one on another file system needs Spark.
+    """
+    return Output.open(output).retrying(lambda newest: _read(newest, snapshot, columns))
+
+
+def _read(output: Output, number: int | None, columns: Sequence[str] | None) -> pa.Table:
+    files, record = output.files, output.snapshot(number)
+    public = snapshot_name(record.number)
+    # Files only ever move from the staged folder to the public one, so look in that order.
+    folders = [name for name in (output.manifest.staged.get(public), public) if name]
+    names = {entry.name for name in folders for entry in files.list(name) if visible(entry.name)}
+    try:
+        parts = [_part(files, folders, name).read(columns) for name in sorted(names)]
+    except (OSError, pa.ArrowException):
+        parts = []
+    if not parts or sum(part.num_rows for part in parts) != record.itemsets:
+        raise DamagedState(
+            f"{files.location}/{public} is missing or corrupt; restore it from a backup, or get "
+            "the latest itemsets from `mfi query`"
+        )
+    return pa.concat_tables(parts).replace_schema_metadata()
+
+
+def _part(files: Files, folders: list[str], name: str) -> pq.ParquetFile:
+    try:
+        return pq.ParquetFile(pa.BufferReader(files.read(f"{folders[0]}/{name}")))
+    except FileNotFoundError:
+        return pq.ParquetFile(pa.BufferReader(files.read(f"{folders[-1]}/{name}")))

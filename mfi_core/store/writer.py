@@ -1,0 +1,208 @@
+"""The one writer of an OUTPUT: commits, publishes and sweeps.
+
+A commit is the creation of the next numbered manifest. What comes before it is private, and is
+garbage after a crash; what comes after it is repeatable, and the next run finishes it.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from typing import Any
+
+from mfi_core.errors import DamagedState, MfiError
+from mfi_core.settings import MiningSettings, Settings
+from mfi_core.store import guards, layout
+from mfi_core.store.checkpoint import Checkpoint
+from mfi_core.store.files import Files, Locked, visible
+from mfi_core.store.manifest import Manifest, manifest_numbers, now, read_manifest, write_manifest
+
+# A reader may still be using a superseded manifest. Its pieces stay this long, but for no more
+# than so many windows, or a job that is catching up would fill the disk with forests.
+GRACE = timedelta(minutes=10)
+GRACE_WINDOWS = 2
+
+_DONE = "_SUCCESS"
+_LIMITS = {"max_itemsets", "max_basket"}
+
+
+@contextmanager
+def open_store(files: Files, settings: Settings) -> Iterator["Store"]:
+    """Lock OUTPUT and check it against `settings`. A first run that fails leaves no trace."""
+    guards.check_ours(files)
+    with files.lock(layout.LOCK):
+        store = Store(files, settings)
+        try:
+            yield store
+        except BaseException:
+            with suppress(OSError):
+                store.abandon()
+            raise
+
+
+class Store:
+    """`manifest` is the newest manifest, with the changes that the next commit will carry."""
+
+    def __init__(self, files: Files, settings: Settings) -> None:
+        """Reads and checks, and writes nothing until `begin`."""
+        self.files = files
+        self.checkpoint = Checkpoint(files)
+        self._settings = settings
+        self._begun = False
+        self._recent = _read_manifests(files)
+        mining = MiningSettings(**{n: getattr(settings, n) for n in MiningSettings.model_fields})
+        self.manifest = blank = Manifest(mining=mining, input=settings.meaning())
+        if not self._recent:
+            return
+        stored = self._recent[-1]
+        try:
+            guards.check_settings(stored, mining, blank.input)
+        except MfiError:
+            if stored.state.windows or stored.carry:
+                raise
+            # No transaction was ever found, so the input is read again as the new settings say.
+            return
+        self.manifest = stored
+        whole = guards.check_pieces(files, stored)
+        if settings.new_checkpoint and stored.query:
+            self._forget_checkpoint()
+        elif stored.query:
+            self.checkpoint.check(stored)
+        if not whole:
+            self.drop_summary()
+        if mining != stored.mining:
+            same = mining.model_dump(exclude=_LIMITS) == stored.mining.model_dump(exclude=_LIMITS)
+            self.amend(mining=mining, owed=stored.owed or (stored.state.windows > 0 and not same))
+
+    @property
+    def committed(self) -> Manifest:
+        return self._recent[-1]
+
+    def begin(self) -> None:
+        """Finish what a killed run left undone, and make the checkpoint fit for a start."""
+        if self._recent:
+            self._publish()
+        self._begun = True
+        if self.manifest.query is None and (
+            self._recent[-1:] != [self.manifest] or self.checkpoint.committed()
+        ):
+            self.checkpoint.delete()
+            self.commit()
+
+    def amend(self, **changes: Any) -> None:
+        self.manifest = self.manifest.model_copy(update=changes)
+
+    def drop_summary(self) -> None:
+        self.amend(state=self.manifest.state.model_copy(update={"summary": None}))
+
+    def commit(self, staged: dict[str, str] | None = None, **changes: Any) -> None:
+        """Commit `changes`, then move each `staged` folder to its public name."""
+        staged = staged or {}
+        last = self.committed.number if self._recent else -1
+        changes |= {"number": last + 1, "time": now(), "staged": staged}
+        manifest = self.manifest.model_copy(update=changes)
+        if manifest.snapshot and self._settings.keep_snapshots:
+            first = manifest.snapshot.number - self._settings.keep_snapshots + 1
+            manifest = manifest.model_copy(update={"first_kept": max(first, manifest.first_kept)})
+        for name in _names(manifest) - (_names(self.committed) if self._recent else set()):
+            self.files.sync(name)
+        try:
+            self._fence(last)
+            write_manifest(self.files, manifest)
+        except FileExistsError:
+            raise Locked(self.files.location) from None
+        self.manifest = manifest
+        self._recent.append(manifest)
+        self._publish()
+
+    def sweep(self) -> None:
+        """Remove the manifests that readers have had time to leave, and all garbage."""
+        state = self.committed.state
+        while len(self._recent) > 1 and (
+            now() - self._recent[1].time > GRACE
+            or state.windows - self._recent[0].state.windows > GRACE_WINDOWS
+            or len(self._recent) > 4 * GRACE_WINDOWS
+        ):
+            self._recent.pop(0)
+        kept = {layout.manifest_name(manifest.number) for manifest in self._recent}
+        self._keep_only(layout.MANIFESTS, kept)
+        self._collect_garbage()
+
+    def abandon(self) -> None:
+        """Take back what a failed run wrote but did not commit."""
+        if not (self._begun and self._recent):
+            return
+        if manifest_numbers(self.files)[-1:] != [self.committed.number]:
+            return
+        if self.committed.number == 0:
+            for name in (layout.DATA, layout.CHECKPOINT, layout.MANIFESTS):
+                self.files.delete(name)
+        else:
+            self._collect_garbage()
+
+    def _forget_checkpoint(self) -> None:
+        if self.manifest.state.windows and not self.manifest.files.tail:
+            raise MfiError(
+                "--new-checkpoint would count this input twice, because only the checkpoint knows "
+                "how far it was read; restore OUTPUT from a backup, or use a new one"
+            )
+        self.amend(query=None, batches=0)
+
+    def _fence(self, last: int) -> None:
+        """Stop a job that was paused for so long that another took over and swept behind itself."""
+        if max(manifest_numbers(self.files), default=-1) > last:
+            raise Locked(self.files.location)
+
+    def _publish(self) -> None:
+        for public, private in self.committed.staged.items():
+            if self.files.list(private):
+                self._move(private, public)
+        if self.committed.first_kept > 1:
+            for entry in self.files.list(layout.SNAPSHOTS):
+                number = entry.name.removeprefix("snapshot=")
+                if number.isdecimal() and int(number) < self.committed.first_kept:
+                    self._withdraw(layout.snapshot_name(int(number)))
+
+    def _move(self, private: str, public: str) -> None:
+        if self.files.atomic_rename:
+            self.files.rename(private, public)
+            return
+        # A copying store would bring _SUCCESS first, by its name. Readers wait for it.
+        arrived = {entry.name for entry in self.files.list(public)}
+        names = [entry.name for entry in self.files.list(private) if visible(entry.name)]
+        for name in sorted(set(names) - arrived):
+            self.files.rename(f"{private}/{name}", f"{public}/{name}")
+        self.files.write(f"{public}/{_DONE}", b"")
+        self.files.delete(private)
+
+    def _withdraw(self, public: str) -> None:
+        if self.files.atomic_rename:
+            self.files.rename(public, layout.piece_name("removed"))
+        else:
+            self.files.delete(f"{public}/{_DONE}")
+            self.files.delete(public)
+
+    def _collect_garbage(self) -> None:
+        self._keep_only(layout.DATA, set().union(*map(_names, self._recent)))
+
+    def _keep_only(self, folder: str, names: set[str]) -> None:
+        listed = sorted(entry.name for entry in self.files.list(folder))
+        if unwanted := [
+            n for n in listed if not n.endswith(".crc") and f"{folder}/{n}" not in names
+        ]:
+            self._fence(self.committed.number)
+        for name in unwanted:
+            self.files.delete(f"{folder}/{name}")
+
+
+def _names(manifest: Manifest) -> set[str]:
+    return {saved.name for saved in manifest.saved()} | set(manifest.staged.values())
+
+
+def _read_manifests(files: Files) -> list[Manifest]:
+    """All that are stored. Only the newest matters to the job, so only it must be whole."""
+    numbers = manifest_numbers(files)
+    manifests = []
+    for number in numbers:
+        with suppress(*([DamagedState] if number < numbers[-1] else [])):
+            manifests.append(read_manifest(files, number))
+    return manifests
