@@ -1,0 +1,95 @@
+"""How kernels are compiled, and the machine instructions that they need.
+
+Each kernel is always called with the same types, so it is compiled once. Kernels release the GIL
+and start no threads, so callers decide on parallelism.
+"""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+
+# An unsigned index spares the test for a negative one, which matters in the innermost loops.
+at = np.uint64
+
+
+def kernel(function: F, nogil: bool = True) -> F:
+    """Compile on first call, and cache the machine code wherever Numba can write it."""
+    compiled = numba.njit(nogil=nogil, **_OPTIONS)(function)
+    # Code imported from an archive has no source file to cache beside.
+    if os.path.isfile(function.__code__.co_filename):
+        with suppress(RuntimeError):  # no writable folder
+            compiled.enable_caching()
+    return compiled
+
+
+def step(function: F) -> F:
+    """A part of a kernel: only compiled code calls it, and it is cached within its callers."""
+    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+def loop(function: F) -> F:
+    """A `step` that neither allocates nor returns arrays, so it counts no references."""
+    return numba.njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function)
+
+
+@intrinsic
+def popcount(_context: Any, word: Any) -> Any:
+    """The number of set bits."""
+    return types.int64(types.uint64), lambda _c, builder, _s, args: builder.ctpop(args[0])
+
+
+@intrinsic
+def lowest_bit(_context: Any, word: Any) -> Any:
+    """The position of the lowest set bit of a word that is not zero."""
+    never_zero = ir.Constant(ir.IntType(1), 1)
+    return types.int64(types.uint64), lambda _c, builder, _s, args: builder.cttz(
+        args[0], never_zero
+    )
+
+
+@intrinsic
+def prefetch(_context: Any, array: Any, index: Any) -> Any:
+    """Start loading `array[index]` into the cache. An index out of bounds does no harm."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, args[0]).data
+        address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
+        int32 = ir.IntType(32)
+        declared = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, int32, int32, int32])
+        function = cgutils.get_or_insert_function(builder.module, declared, "llvm.prefetch.p0")
+        builder.call(function, [address, int32(0), int32(3), int32(1)])
+
+    return types.void(array, types.int64), generate
+
+
+@loop
+def mix(value: int) -> np.uint64:
+    """Scatter an integer's bits. Sums of these hash a set whatever the order of its items."""
+    word = (np.uint64(value) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    return (word ^ (word >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)
+
+
+@loop
+def table_bits(entries: int) -> int:
+    """Log2 of the size of an open-addressing table that this many entries half fill at most."""
+    bits = 3
+    while 1 << bits < 2 * entries:
+        bits += 1
+    return bits
+
+
+@loop
+def slot_of(digest: np.uint64, bits: int) -> int:
+    """Where to start probing a table of `2**bits` slots."""
+    return np.int64(digest >> np.uint64(64 - bits))

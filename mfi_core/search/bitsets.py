@@ -1,0 +1,263 @@
+"""The search below a node with at most 64 items left: sets are masks, counts are AND and popcount.
+
+A node has one bitset per item of its tail, over the distinct paths that hold its head. A path of
+weight `w` takes one bit in the block of each binary digit of `w`, so a word has one shift.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mfi_core.jit import at, loop, lowest_bit, mix, popcount, slot_of, step, table_bits
+from mfi_core.summary.projection import Projection, tail_at
+
+MAXIMAL, CLOSED, ALL = range(3)
+WORD = 64
+
+_NODE = np.dtype(
+    [
+        ("head", np.uint64),
+        ("rest", np.uint64),  # the items of the tail that have not been branched on
+        ("size", np.int64),  # of the tail
+        ("next", np.int64),
+        ("base", np.int64),  # its words start here: a row of shifts, then a row for each item
+        ("width", np.int64),
+        # The found sets that hold its head: those listed here, and all from `first_found` on.
+        ("known_start", np.int64),
+        ("known_end", np.int64),
+        ("first_found", np.int64),
+    ],
+    align=True,
+)
+
+
+class Stack(NamedTuple):
+    """The nodes on the current path, each with its tail rarest first.
+
+    The first `room` of `masks` and `mask_counts` take the sets found. The rest holds each node's
+    list of the sets found before it.
+    """
+
+    nodes: np.ndarray
+    bits: np.ndarray
+    counts: np.ndarray
+    sources: np.ndarray
+    masks: np.ndarray
+    mask_counts: np.ndarray
+    room: int
+
+
+def new_stack(room: int) -> Stack:
+    return Stack(
+        np.zeros(WORD + 1, _NODE),
+        np.zeros((WORD + 1, WORD), np.uint64),
+        np.zeros((WORD + 1, WORD), np.int64),
+        np.zeros(WORD, np.int64),
+        np.empty(4 * room, np.uint64),
+        np.empty(4 * room, np.int64),
+        room,
+    )
+
+
+@step
+def build_bitsets(
+    projection: Projection, suffix: int, bit_of: np.ndarray, size: int
+) -> tuple[np.ndarray, int]:
+    """The words of the root, with room for the nodes below it, and its width."""
+    rows, (starts, places) = projection
+    n_rows = starts[suffix + 1] - starts[suffix]
+    bits = min(table_bits(n_rows), size + 1)
+    table = np.zeros(1 << bits, np.uint32)  # a path's number plus one
+    paths, weights = np.empty(n_rows, np.uint64), np.empty(n_rows, np.uint64)
+    n_paths = 0
+    for k in range(starts[suffix], starts[suffix + 1]):
+        start, end, weight = tail_at(rows, places[at(k)])
+        path = np.uint64(0)
+        for position in range(start, end):
+            path |= bit_of[rows.items[at(position)]]
+        if popcount(path) < 2:  # single items have been counted
+            continue
+        slot = slot_of(mix(np.int64(path)), bits)
+        while table[slot] and paths[table[slot] - at(1)] != path:
+            slot = (slot + 1) & (len(table) - 1)
+        if table[slot]:
+            weights[table[slot] - at(1)] += at(weight)
+        else:
+            paths[n_paths], weights[n_paths] = path, weight
+            n_paths += 1
+            table[slot] = n_paths
+
+    free = np.zeros(WORD + 1, np.int64)  # the next bit of each digit's block
+    for k in range(n_paths):
+        digits = weights[k]
+        while digits:
+            free[lowest_bit(digits) + 1] += 1
+            digits &= digits - at(1)
+    for digit in range(WORD):
+        free[digit + 1] = free[digit] + (free[digit + 1] + WORD - 1) // WORD * WORD
+    width = free[WORD] // WORD
+    words = np.empty(width * ((size + 1) * (size + 2) // 2 + 1), np.uint64)
+    for word in range(width * (size + 1)):
+        words[word] = 0
+    for k in range(n_paths):
+        digits = weights[k]
+        while digits:
+            digit = lowest_bit(digits)
+            digits &= digits - at(1)
+            word, bit = free[digit] >> 6, at(1) << at(free[digit] & 63)
+            free[digit] += 1
+            words[word] = digit
+            path = paths[k]
+            while path:
+                words[at((lowest_bit(path) + 1) * width + word)] |= bit
+                path &= path - at(1)
+    return words, width
+
+
+@loop
+def _overlap(words: np.ndarray, shifts: int, one: int, other: int, width: int) -> int:
+    """The weight of the paths in both of two bitsets."""
+    total = 0
+    for k in range(width):
+        both = words[at(one + k)] & words[at(other + k)]
+        total += popcount(both) << np.int64(words[at(shifts + k)])
+    return total
+
+
+@loop
+def _overlap_all(words: np.ndarray, base: int, size: int, width: int) -> int:
+    """The weight of the paths in every bitset of a node."""
+    total = 0
+    for k in range(base, base + width):
+        common = words[at(k + width)]
+        for row in range(2, size + 1):
+            common &= words[at(k + row * width)]
+        total += popcount(common) << np.int64(words[at(k)])
+    return total
+
+
+@loop
+def _restrict(
+    words: np.ndarray, base: int, width: int, pivot: int, sources: np.ndarray, size: int, to: int
+) -> int:
+    """Write a child's bitsets at `to`, without the words where the pivot is zero; give its width."""
+    live, n_live = len(words) - width, 0  # the last row is spare
+    for k in range(width):
+        words[at(live + n_live)] = k
+        n_live += words[at(pivot + k)] != 0
+    for k in range(n_live):
+        words[at(to + k)] = words[at(base) + words[at(live + k)]]
+    for row in range(size):
+        source, target = at(sources[row]), to + (row + 1) * n_live
+        for k in range(n_live):
+            word = words[at(live + k)]
+            words[at(target + k)] = words[source + word] & words[at(pivot) + word]
+    return n_live
+
+
+@loop
+def _focus(stack: Stack, start: int, end: int, bits: np.uint64, to: int, counted: bool) -> int:
+    """List from `to` on those sets in a range that hold any of `bits`; give the list's end."""
+    masks, counts = stack.masks, stack.mask_counts
+    for k in range(start, end):
+        mask = masks[at(k)]
+        masks[at(to)] = mask
+        if counted:
+            counts[at(to)] = counts[at(k)]
+        to += mask & bits != 0
+    return to
+
+
+@loop
+def _covered(masks: np.ndarray, start: int, end: int, bits: np.uint64) -> bool:
+    covered = False
+    for k in range(start, end):
+        covered |= masks[at(k)] & bits == bits
+    return covered
+
+
+@loop
+def _has_count(counts: np.ndarray, start: int, end: int, count: int) -> bool:
+    found = False
+    for k in range(start, end):
+        found |= counts[at(k)] == count
+    return found
+
+
+@loop
+def search_bitsets(
+    words: np.ndarray, stack: Stack, kind: int, threshold: int, max_depth: int
+) -> int:
+    """Search below `stack.nodes[0]`. Returns how many sets were found, or -1 for lack of room."""
+    nodes, bits, counts, sources, masks, mask_counts, room = stack
+    depth = found = 0
+    while depth >= 0:
+        node = nodes[depth]
+        branch = node.next
+        if branch == node.size:
+            depth -= 1
+            continue
+        node.next += 1
+        bit, count = bits[depth, branch], counts[depth, branch]
+        node.rest ^= bit
+        start = end = node.known_end
+        if found == room or 2 * end - node.known_start + found - node.first_found >= len(masks):
+            return -1
+
+        if kind != ALL:
+            end = _focus(stack, node.known_start, node.known_end, bit, end, kind == CLOSED)
+            end = _focus(stack, node.first_found, found, bit, end, kind == CLOSED)
+            if kind == MAXIMAL and _covered(masks, start, end, node.rest):
+                depth -= 1  # so are all later branches
+                continue
+            if kind == CLOSED and _has_count(mask_counts, start, end, count):
+                continue
+
+        # Count the tail. Absorb the items in every path, and order the others rarest first.
+        head, tail, size, below = node.head | bit, np.uint64(0), 0, depth + 1
+        base, width = node.base, node.width
+        pivot = base + (branch + 1) * width
+        for other in range(branch + 1, node.size if below < max_depth else 0):
+            source = base + (other + 1) * width
+            together = _overlap(words, base, pivot, source, width)
+            if together == count and kind != ALL:
+                head |= bits[depth, other]
+            elif together >= threshold:
+                k = size
+                while k and counts[below, k - 1] > together:
+                    counts[below, k], bits[below, k] = counts[below, k - 1], bits[below, k - 1]
+                    sources[k] = sources[k - 1]
+                    k -= 1
+                counts[below, k], bits[below, k], sources[k] = together, bits[depth, other], source
+                tail |= bits[depth, other]
+                size += 1
+
+        if kind == MAXIMAL and _covered(masks, start, end, tail):
+            continue
+        if kind == MAXIMAL and size == 1:
+            head, count, size = head | tail, counts[below, 0], 0
+        if kind != MAXIMAL or size == 0:
+            masks[found], mask_counts[found] = head, count
+            found += 1
+        if size == 0:
+            continue
+
+        child = nodes[below]
+        child.base = base + (node.size + 1) * width
+        child.width = _restrict(words, base, width, pivot, sources, size, child.base)
+        if kind == MAXIMAL and size > 2:
+            # The top-down test, where independent items would pass it.
+            expected = np.float64(count)
+            for k in range(size):
+                expected *= counts[below, k] / count
+            if expected >= threshold:
+                together = _overlap_all(words, child.base, size, child.width)
+                if together >= threshold:
+                    masks[found], mask_counts[found] = head | tail, together
+                    found += 1
+                    continue
+        child.head, child.rest, child.size, child.next = head, tail, size, 0
+        child.known_start, child.first_found = start, found
+        child.known_end = _focus(stack, start, end, tail, start, kind == CLOSED)
+        depth = below
+    return found

@@ -1,0 +1,59 @@
+"""Transaction projection: a partition's rows, seen from each of its item-suffixes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mfi_core.jit import at, loop, prefetch
+from mfi_core.summary.rows import Occurrences, Rows, occurrences
+
+_AHEAD = 12  # rows
+
+
+class Projection(NamedTuple):
+    """Rows sorted by rank, and the places where each suffix starts in them.
+
+    The item-suffix transactions of `x` are never copied out: each is the rest of a row.
+    """
+
+    rows: Rows
+    suffixes: Occurrences
+
+
+def project(rows: Rows, owned: np.ndarray, rooted: bool = False) -> Projection:
+    """Project onto the suffixes where `owned` is true."""
+    keys = np.where(owned, np.arange(len(owned)), -1).astype(np.int32)
+    return Projection(rows, occurrences(rows, keys, len(keys), rooted))
+
+
+@loop
+def tail_at(rows: Rows, place: np.uint64) -> tuple[int, int, int]:
+    """The positions that follow a place in its row, and the row's weight."""
+    row = place >> at(32)
+    return np.int64(np.uint32(place)) + 1, np.int64(rows.offsets[row + at(1)]), rows.weights[row]
+
+
+@loop
+def count_tails(
+    projection: Projection, suffix: int, counts: np.ndarray, seen: np.ndarray
+) -> tuple[int, int]:
+    """Add the items that follow `suffix` into `counts`, and list in `seen` those that were at zero.
+
+    Returns the suffix's own count, and how many items were listed.
+    """
+    rows, (starts, places) = projection
+    total = n_seen = 0
+    last = starts[suffix + 1] - 1
+    for k in range(starts[suffix], last + 1):
+        ahead = places[at(min(k + _AHEAD, last))]
+        prefetch(rows.items, np.int64(np.uint32(ahead)) + 1)
+        prefetch(rows.offsets, np.int64(ahead >> at(32)) + 1)
+        prefetch(rows.weights, np.int64(ahead >> at(32)))
+        start, end, weight = tail_at(rows, places[at(k)])
+        total += weight
+        for position in range(start, end):
+            item = rows.items[at(position)]
+            seen[at(n_seen)] = item
+            n_seen += counts[item] == 0
+            counts[item] += weight
+    return total, n_seen

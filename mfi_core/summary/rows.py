@@ -1,0 +1,238 @@
+"""Weighted rows of integer items in flat arrays: transactions, tree paths and itemsets alike."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mfi_core.errors import MfiError
+from mfi_core.jit import at, kernel, mix, slot_of, table_bits
+
+CACHE_ITEMS = 1 << 17  # rows are sorted in slices of about this many items, to stay in the cache
+
+
+class Rows(NamedTuple):
+    """Row `r` is `items[offsets[r]:offsets[r + 1]]`, without repeats, and has `weights[r]`.
+
+    `offsets` (from 0) and `items` are uint32. `weights` is int64: how many transactions the row
+    stands for, or for an itemset, how many hold it.
+    """
+
+    offsets: np.ndarray
+    items: np.ndarray
+    weights: np.ndarray
+
+    @property
+    def size(self) -> int:
+        return len(self.weights)
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+    @property
+    def firsts(self) -> np.ndarray:
+        """Each row's first item. No row may be empty."""
+        return self.items[self.offsets[:-1]]
+
+
+class Occurrences(NamedTuple):
+    """Where items stand in some rows, grouped by a key of the item.
+
+    Key `k` has the entries `places[starts[k]:starts[k + 1]]`, in the order of the rows. An entry
+    is a row's number in the upper 32 bits and a position in `items` in the lower 32.
+    """
+
+    starts: np.ndarray
+    places: np.ndarray
+
+
+def rows_of(lengths: np.ndarray, items: np.ndarray, weights: np.ndarray) -> Rows:
+    """Rows from their lengths, with the types that the kernels take."""
+    if len(items) >= 2**32:
+        raise MfiError("one task would hold over 4 billion items; use Spark, or more partitions")
+    offsets = np.zeros(len(lengths) + 1, np.uint32)
+    np.cumsum(lengths, out=offsets[1:], dtype=np.uint32)
+    return Rows(offsets, np.require(items, np.uint32, "CW"), np.require(weights, np.int64, "CW"))
+
+
+def concat(pieces: Sequence[Rows]) -> Rows:
+    if len(pieces) == 1:
+        return pieces[0]
+    if not pieces:
+        return rows_of(*np.zeros((3, 0), np.uint32))
+    columns = zip(*((rows.lengths, rows.items, rows.weights) for rows in pieces), strict=True)
+    return rows_of(*map(np.concatenate, columns))
+
+
+def cuts(offsets: np.ndarray, most: int) -> Iterator[slice]:
+    """Cut what `offsets` delimits into consecutive runs of about `most` elements."""
+    inner = np.searchsorted(offsets, np.arange(most, offsets[-1], most, dtype=offsets.dtype))
+    bounds = sorted({0, *inner.tolist(), len(offsets) - 1})
+    return map(slice, bounds, bounds[1:])
+
+
+def section(rows: Rows, run: slice) -> Rows:
+    offsets = rows.offsets[run.start : run.stop + 1]
+    return Rows(offsets - offsets[0], rows.items[offsets[0] : offsets[-1]], rows.weights[run])
+
+
+def take(rows: Rows, chosen: np.ndarray) -> Rows:
+    """The rows where `chosen` is true."""
+    if chosen.all():
+        return rows
+    numbers = np.flatnonzero(chosen)
+    return tails(rows, (numbers << 32 | rows.offsets[numbers]).view(np.uint64), 0)
+
+
+@kernel
+def tails(rows: Rows, places: np.ndarray, skip: int) -> Rows:
+    """The rest of the row at each of these places, less its first `skip` items."""
+    offsets = np.empty(len(places) + 1, np.uint32)
+    weights = np.empty(len(places), np.int64)
+    offsets[0] = size = 0
+    for k in range(len(places)):
+        row = places[k] >> at(32)
+        size += np.int64(rows.offsets[row + at(1)]) - np.int64(np.uint32(places[k])) - skip
+        offsets[k + 1], weights[k] = size, rows.weights[row]
+    items = np.empty(size, np.uint32)
+    for k in range(len(places)):
+        shift = np.int64(np.uint32(places[k])) + skip - np.int64(offsets[k])
+        for position in range(offsets[k], offsets[k + 1]):
+            items[position] = rows.items[at(position + shift)]
+    return Rows(offsets, items, weights)
+
+
+@kernel
+def recode(rows: Rows, codes: np.ndarray) -> Rows:
+    """Replace each item by its code (int32), leaving out those whose code is negative."""
+    # One flat pass with no branch: `kept[k]` is how many of the first k items are left.
+    items = np.empty(len(rows.items) + 1, np.uint32)
+    kept = np.empty(len(rows.items) + 1, np.uint32)
+    kept[0] = size = 0
+    for k in range(len(rows.items)):
+        code = codes[rows.items[k]]
+        items[at(size)] = code
+        size += code >= 0
+        kept[k + 1] = size
+    offsets = np.empty(len(rows.offsets), np.uint32)
+    for row in range(len(offsets)):
+        offsets[row] = kept[rows.offsets[row]]
+    return Rows(offsets, items[:size], rows.weights)
+
+
+@kernel
+def item_counts(rows: Rows, n_items: int) -> np.ndarray:
+    """The weight of the rows that hold each item."""
+    counts = np.zeros(n_items, np.int64)
+    for row in range(len(rows.weights)):
+        weight = rows.weights[row]
+        for k in range(rows.offsets[row], rows.offsets[row + 1]):
+            counts[rows.items[k]] += weight
+    return counts
+
+
+@kernel
+def sort_items(rows: Rows, n_items: int) -> Occurrences:
+    """Sort every row in place, and say where each item now stands.
+
+    Dealing the rows out to their items and gathering them again takes linear time and no branch.
+    """
+    offsets, items, _ = rows
+    starts = np.zeros(n_items + 2, np.int64)
+    for k in range(len(items)):
+        starts[items[k] + at(2)] += 1
+    for item in range(n_items):
+        starts[item + 2] += starts[item + 1]
+    places = np.empty(len(items), np.uint64)
+    free = np.empty(len(offsets), np.uint32)
+    for row in range(len(offsets) - 1):
+        free[row] = offsets[row]
+        for k in range(offsets[row], offsets[row + 1]):
+            slot = items[k] + at(1)
+            places[at(starts[slot])] = row
+            starts[slot] += 1
+    for item in range(n_items):
+        for k in range(starts[item], starts[item + 1]):
+            holder = places[at(k)]
+            position = free[holder]
+            free[holder] = position + 1
+            items[position] = item
+            places[at(k)] = holder << at(32) | at(position)
+    return Occurrences(starts, places)
+
+
+def ranked(rows: Rows, ranks: np.ndarray, n_ranks: int) -> Rows:
+    """`recode`, with every row sorted."""
+    pieces = []
+    for run in cuts(rows.offsets, max(CACHE_ITEMS, 4 * n_ranks)):
+        pieces.append(recode(section(rows, run), ranks))
+        sort_items(pieces[-1], n_ranks)
+    return concat(pieces)
+
+
+@kernel
+def merge_equal(rows: Rows) -> Rows:
+    """Keep one of equal rows, with their total weight, and no empty row."""
+    bits = table_bits(len(rows.weights))
+    table = np.zeros(1 << bits, np.uint32)  # a merged row's number plus one
+    digests = np.empty(len(rows.weights), np.uint64)
+    offsets = np.empty(len(rows.offsets), np.uint32)
+    items = np.empty(len(rows.items), np.uint32)
+    weights = np.empty(len(rows.weights), np.int64)
+    offsets[0] = merged = 0
+    for row in range(len(rows.weights)):
+        start = end = np.int64(offsets[merged])
+        digest = np.uint64(0)
+        for k in range(rows.offsets[row], rows.offsets[row + 1]):
+            items[at(end)] = rows.items[k]
+            digest += mix(rows.items[k])
+            end += 1
+        if end == start:
+            continue
+        slot = slot_of(digest, bits)
+        while table[slot]:
+            twin = np.int64(table[slot]) - 1
+            other = np.int64(offsets[twin])
+            if digests[twin] == digest and offsets[twin + 1] - other == end - start:
+                differ = 0
+                for k in range(end - start):
+                    differ |= items[at(start + k)] ^ items[at(other + k)]
+                if not differ:
+                    weights[twin] += rows.weights[row]
+                    break
+            slot = (slot + 1) & (len(table) - 1)
+        else:
+            digests[merged], weights[merged] = digest, rows.weights[row]
+            merged += 1
+            table[slot], offsets[merged] = merged, end
+    return Rows(offsets[: merged + 1], items[: offsets[merged]], weights[:merged])
+
+
+@kernel
+def occurrences(rows: Rows, keys: np.ndarray, n_keys: int, rooted: bool) -> Occurrences:
+    """For each key, the first item of each row that has it (`keys[item]`; negative for none).
+
+    In `rooted` rows, which are paths of trees, only a row's first item counts.
+    """
+    # Items with no key, or one that the row has had, go to a spare slot: that takes no branch.
+    starts = np.zeros(n_keys + 2, np.int64)
+    places = np.empty(0, np.uint64)
+    for filling in range(2):
+        last_row = np.zeros(n_keys + 1, np.int64)
+        for row in range(len(rows.weights)):
+            start, end = np.int64(rows.offsets[row]), np.int64(rows.offsets[row + 1])
+            for k in range(start, min(end, start + 1) if rooted else end):
+                slot = at(keys[rows.items[at(k)]] + 1)
+                first = (slot != 0) & (last_row[slot] <= row)
+                last_row[slot] = row + 1
+                if filling:
+                    places[at(starts[slot] if first else len(places) - 1)] = row << 32 | k
+                    starts[slot] += first
+                else:
+                    starts[slot + at(1)] += first
+        if not filling:
+            for key in range(n_keys):
+                starts[key + 2] += starts[key + 1]
+            places = np.empty(starts[n_keys + 1] + 1, np.uint64)
+    return Occurrences(starts, places)
