@@ -104,7 +104,7 @@ def _conf(source: str, settings: Settings) -> dict[str, str]:
 
 
 def _root_cause(error: Exception) -> str:
-    """The innermost cause, on one line. Spark's errors hold Java's and the workers' stack traces."""
+    """The innermost cause. Spark's errors hold the stack traces of Java and of the workers."""
     lines = re.findall(r"^(?:Caused by: |: )?([\w.$]*(?:Error|Exception)\b.*)", str(error), re.M)
     text = lines[-1] if lines else f"{type(error).__name__}: {error}"
     return text.strip().partition(os.linesep)[0][:500]

@@ -73,7 +73,7 @@ def running_session() -> SparkSession | None:
 
 
 def _local_heap() -> str:
-    """In local mode the driver's heap is the executors' too, and Spark's 1 GB is little for both."""
+    """In local mode the executor shares the driver's heap, and Spark's 1 GB is little for both."""
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     return f"{min(max(memory // 4 // 2**30, 1), 4)}g"
 

@@ -45,7 +45,7 @@ def check_ours(files: Files) -> None:
 
 
 def check_pieces(files: Files, manifest: Manifest) -> bool:
-    """Refuse a state with a missing or cut file. False if only a forest is, which can be rebuilt."""
+    """Refuse a state with a missing or cut file. False if that is a forest that can be rebuilt."""
     following = snapshot_name(manifest.snapshot.number + 1 if manifest.snapshot else 1)
     if files.list(following):
         raise DamagedState(
