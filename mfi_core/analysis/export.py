@@ -50,10 +50,13 @@ def write_table(table: pa.Table, path: Path) -> None:
 def json_lines(table: pa.Table) -> Iterator[pa.Buffer]:
     """One object a row, in blocks of UTF-8. JSON has no infinity, so that becomes null."""
     for batch in table.to_batches(_BATCH_ROWS):
-        if batch.num_rows:
-            lines = _concat(_json(batch.to_struct_array()), "\n")
-            whole = pa.ListArray.from_arrays([0, len(lines)], lines)
-            yield pc.binary_join(whole, "")[0].as_buffer()
+        yield joined(_json(batch.to_struct_array()))
+
+
+def joined(lines: pa.Array) -> pa.Buffer:
+    """The lines as one text, each with its line break."""
+    whole = pa.ListArray.from_arrays([0, len(lines)], _concat(lines, "\n"))
+    return pc.binary_join(whole, "")[0].as_buffer()
 
 
 def _csv_cells(column: pa.ChunkedArray) -> pa.ChunkedArray:
