@@ -14,6 +14,12 @@ _COMMANDS = {
     "run": "run",
     "status": "status",
     "snapshots": "status",
+    "show": "show",
+    "query": "ask",
+    "count": "ask",
+    "rules": "ask",
+    "diff": "ask",
+    "report": "ask",
     "generate": "generate",
 }
 

@@ -18,7 +18,7 @@ SHORT = 20  # rows that people are shown unless they ask for more
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
-_SHARES = ("support", "confidence", "change")
+_SHARES = ("support", "confidence", "difference")
 
 
 def output_options(command: Command) -> Command:
@@ -96,7 +96,7 @@ def _cell(name: str, value: Any) -> str:
         case int():
             return f"{value:,}"
         case float() if name.startswith(_SHARES):
-            sign = "+" if name == "change" else ""
+            sign = "+" if name == "difference" else ""
             return f"{value:{sign}.{4 if 0 < abs(value) < 1e-4 else 2}%}"
         case float():
             return f"{value:,.{4 if 0 < abs(value) < 0.1 else 2}f}"

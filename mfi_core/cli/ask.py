@@ -1,0 +1,153 @@
+"""`mfi query`, `count`, `rules`, `diff` and `report`: questions to the stored state."""
+
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+import mfi_core
+from mfi_core.analysis.listing import Listing, facts_of
+from mfi_core.analysis.rule_settings import RuleSettings
+from mfi_core.cli.options import Command, settings_options
+from mfi_core.cli.printing import output_options, printable
+from mfi_core.cli.show import listing_options, noun, print_listing, shortened
+from mfi_core.settings.job import JobSettings
+from mfi_core.settings.mining import MiningSettings
+from mfi_core.store.files import local_path
+from mfi_core.store.output import Output
+
+threshold_options = settings_options(MiningSettings, ["min_support", "min_count", "max_itemsets"])
+period_option = click.option(
+    "--period", metavar="FROM..TO", help="Only these panes, such as 2011-11-01..2011-11-30."
+)
+
+
+def state_argument(command: Command) -> Command:
+    """Add OUTPUT and `--master`. The command gets OUTPUT opened, and `spark`: a session or None."""
+
+    @wraps(command)
+    def opened(output: str, master: str | None, conf: tuple[str, ...], **others: Any) -> Any:
+        properties = JobSettings.of(conf=conf).conf
+        # A local OUTPUT is checked before the JVM starts; a remote one is read through it.
+        local = local_path(output) and Output.open(output)
+        spark = None
+        if master:
+            from mfi_core.spark.session import session
+
+            spark = session(master, properties)
+        return command(output=local or Output.open(output, properties), spark=spark, **others)
+
+    on_spark = click.option(
+        "--master", metavar="URL", help="Search on this Spark master. Default: in this process."
+    )
+    return click.argument("output")(on_spark(settings_options(JobSettings, ["conf"])(opened)))
+
+
+@click.command()
+@state_argument
+@threshold_options
+@click.option("--kind", metavar="maximal|closed|all", help="Default: the job's.")
+@period_option
+@listing_options
+@output_options
+def query(as_json: bool, to: Path | None, **options: Any) -> None:
+    """List the itemsets at another threshold, of another kind or in a period.
+
+    \b
+    mfi query out --min-support 0.5% --kind closed
+    mfi query out --kind all --min-size 2 --max-size 3 --period 2011-11
+    """
+    table = mfi_core.query(**shortened(options, as_json, to))
+    facts = facts_of(table)
+    title = f"{noun(facts['kind']).capitalize()} in {facts['transactions']:,} transactions"
+    print_listing(table, as_json, to, f"{title}, {_at(facts)}")
+
+
+@click.command()
+@state_argument
+@click.argument("items", metavar="ITEM...", nargs=-1, required=True)
+@period_option
+@settings_options(Listing, ["names"])
+@output_options
+def count(as_json: bool, to: Path | None, **options: Any) -> None:
+    """Count the transactions that hold all of these items.
+
+    \b
+    mfi count out "whole milk" yogurt
+    """
+    table = mfi_core.count(**options)
+    title = f"Among {facts_of(table)['transactions']:,} transactions"
+    print_listing(table, as_json, to, title, always=True)
+
+
+@click.command()
+@state_argument
+@settings_options(RuleSettings)
+@click.option(
+    "--then",
+    metavar="ITEM",
+    help="Only rules that end in this item; support is taken among the transactions that hold it.",
+)
+@threshold_options
+@period_option
+@listing_options
+@output_options
+def rules(as_json: bool, to: Path | None, **options: Any) -> None:
+    """List association rules, highest lift first. Sizes count both sides of a rule.
+
+    \b
+    mfi rules out --min-confidence 30% --min-lift 2
+    mfi rules out --then status=500 --significant
+    """
+    table = mfi_core.rules(**shortened(options, as_json, to))
+    facts = facts_of(table)
+    holding = "" if options["then"] is None else f" that hold {options['then']}"
+    title = f"Rules in {facts['transactions']:,} transactions{holding}, {_at(facts)}"
+    notes = []
+    if holding and len(table) and not options["significant"]:
+        notes.append("A longer rule can outrank its cause by luck; --significant leaves those out.")
+    print_listing(table, as_json, to, title, notes, hide=["size"])
+
+
+@click.command()
+@state_argument
+@click.argument("before", metavar="[A", required=False)
+@click.argument("after", metavar="B]", required=False)
+@threshold_options
+@listing_options
+@output_options
+def diff(as_json: bool, to: Path | None, **options: Any) -> None:
+    """List what changed from A to B: two snapshots or two periods. Default: the latest two.
+
+    \b
+    mfi diff out 3 7
+    mfi diff out 2011-09-01..2011-09-30 2011-11-01..2011-11-30
+    """
+    table = mfi_core.diff(**shortened(options, as_json, to))
+    facts = facts_of(table)
+    old, new = facts["transactions"]
+    title = f"From {facts['before']} ({old:,} transactions) to {facts['after']} ({new:,})"
+    notes = [
+        f"The history cannot count {name}: a support that its list does not give is shown as -."
+        for name in facts["listed"]
+    ]
+    print_listing(table, as_json, to, title, notes, hide=["size", "count_before", "count_after"])
+
+
+@click.command()
+@state_argument
+@click.argument("file", metavar="FILE.html")
+@listing_options
+def report(**options: Any) -> None:
+    """Write one self-contained page: top itemsets, trends, pairs and changes.
+
+    \b
+    mfi report out report.html --names products.csv:id:name
+    """
+    mfi_core.report(**options)
+    click.echo(f"Wrote {printable(options['file'])}", err=True)
+
+
+def _at(facts: dict[str, Any]) -> str:
+    return f"at a count of {facts['min_count']:,} or more"
