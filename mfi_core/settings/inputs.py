@@ -9,8 +9,10 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from mfi_core.settings.base import BaseSettings, Duration, flag
 from mfi_core.settings.job import properties
+from mfi_core.settings.time_format import EPOCH_UNITS, spark_pattern
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+_JAVA_SPELLING = {"mac-roman": "macroman", "cp932": "ms932", "cp949": "ms949", "cp950": "ms950"}
 _SECRET_KEY = re.compile(r"pass|pwd|secret|token|credential|jaas|auth|signature|\bsas|key\b", re.I)
 _MEANING = (
     *("items", "item_separator", "fields", "one_hot", "transaction", "session_gap", "weight"),
@@ -40,12 +42,11 @@ def _separator(text: str) -> str:
 def _encoding(name: str) -> str:
     """A name that both Python and Java know."""
     try:
-        b"".decode(name), "".encode(name)
+        "text".encode(name)
     except LookupError:
         raise ValueError(f"{name!r} is unknown; try utf-8, windows-1252 or utf-16") from None
     known = codecs.lookup(name).name.removesuffix("-sig")
-    known = re.sub(r"-(le|be)$", r"\1", known.replace("euc_", "euc-"))
-    return known.replace("mac-roman", "macroman")
+    return _JAVA_SPELLING.get(known) or re.sub(r"-(le|be)$", r"\1", known.replace("c_", "c-"))
 
 
 def _zone(name: str) -> str:
@@ -53,6 +54,12 @@ def _zone(name: str) -> str:
         return ZoneInfo(name).key
     except (KeyError, ValueError, OSError):
         raise ValueError(f"{name!r} is unknown; write it like UTC or Europe/London") from None
+
+
+def _time_format(text: str) -> str:
+    if text not in EPOCH_UNITS:
+        spark_pattern(text)
+    return text
 
 
 def _options(given: object) -> dict[str, str]:
@@ -72,51 +79,75 @@ class InputSettings(BaseSettings):
 
     baskets: bool = Field(False, description="A line is a transaction. Default for .dat and .txt.")
     items: str | None = Field(
-        None, description="The column of items: an array, or text split by --item-separator."
+        None,
+        title="COLUMN",
+        description="The column of items: an array, or text split by --item-separator.",
     )
     item_separator: Separator | None = Field(None, description="What parts the items in a cell.")
-    fields: Names = Field((), description="COLUMN[,COLUMN], each giving an item column=value.")
+    fields: Names = Field(
+        (), title="COLUMNS", description="A,B: each gives an item column=value; * is all."
+    )
     one_hot: bool = Field(False, description="Each column is an item, and each cell a flag.")
     transaction: Names = Field(
-        (), description="COLUMN[,COLUMN]: rows with the same key are one transaction."
+        (), title="COLUMNS", description="A,B: rows with the same key are one transaction."
     )
     session_gap: Duration | None = Field(
-        None, description="End a key's transaction after this long without a row, such as 30m."
+        None,
+        title="DURATION",
+        description="End a key's transaction after this long without a row, such as 30m.",
     )
     lateness: Duration | None = Field(
-        None, description="How far out of order a session's rows may come. Default: the gap."
+        None,
+        title="DURATION",
+        description="How far out of order a session's rows may come. Default: the gap.",
     )
-    weight: str | None = Field(None, description="The column that says how often a row counts.")
-    time: str | None = Field(None, description="The column of event time.")
-    time_format: str | None = Field(
-        None, description="How --time is written: dd-MM-yyyy, %d-%m-%Y or epoch. Default: ISO."
+    weight: str | None = Field(
+        None, title="COLUMN", description="The column that says how often a row counts."
+    )
+    time: str | None = Field(None, title="COLUMN", description="The column of event time.")
+    time_format: Annotated[str, AfterValidator(_time_format)] | None = Field(
+        None,
+        title="PATTERN",
+        description="How --time is written: dd-MM-yyyy, %d-%m-%Y or epoch. Default: ISO.",
     )
     time_zone: Annotated[str, AfterValidator(_zone)] = Field(
-        "UTC", description="The zone of times without an offset, and of panes and periods."
+        "UTC",
+        title="ZONE",
+        description="The zone of times without an offset, and of panes and periods.",
     )
-    lookup: Repeated = Field((), description="FILE:KEY, a small table to left-join. Repeats.")
-    column: Repeated = Field((), description="NAME=SQL, a derived column. Repeats.")
-    where: str | None = Field(None, description="Keep the rows for which this SQL is true.")
-    ignore_column: Repeated = Field((), description="Take no items from this column. Repeats.")
+    lookup: Repeated = Field(
+        (), title="FILE:KEY", description="A small table to left-join. Repeats."
+    )
+    column: Repeated = Field((), title="NAME=SQL", description="A derived column. Repeats.")
+    where: str | None = Field(
+        None, title="SQL", description="Keep the rows for which this SQL is true."
+    )
+    ignore_column: Repeated = Field(
+        (), title="COLUMN", description="Take no items from this column. Repeats."
+    )
 
     format: Annotated[str, AfterValidator(str.lower)] | None = Field(
-        None, description="csv, text, json, parquet, arff, kafka ... Default: by extension."
+        None,
+        title="NAME",
+        description="csv, text, json, parquet, arff, kafka ... Default: by extension.",
     )
     option: Annotated[dict[str, str], BeforeValidator(_options)] = Field(
-        {}, repr=False, description="An option of Spark's source, as KEY=VALUE. Repeats."
+        {}, repr=False, title="KEY=VALUE", description="An option of Spark's source. Repeats."
     )
     separator: Separator | None = Field(
         None, description="What parts the cells of a line: a character, `tab` or `space`."
     )
     encoding: Annotated[str, AfterValidator(_encoding)] = Field(
-        "utf-8", description="The encoding of text, such as windows-1252 or utf-16."
+        "utf-8", title="NAME", description="The encoding of text, such as windows-1252 or utf-16."
     )
     skip_lines: int = Field(0, ge=0, description="Lines to skip at the top of each file.")
     header: bool | None = Field(
         None, description="Whether the first row names the columns. Default: yes, but for baskets."
     )
     record_schema: str | None = Field(
-        None, description="The fields of JSON or Kafka records: 'id string, skus array<int>'."
+        None,
+        title="DDL",
+        description="The fields of JSON or Kafka records: 'id string, skus array<int>'.",
     )
     bad_rows: Literal["fail", "skip"] = Field(
         "fail", description="Stop at a malformed row, or set it aside and go on."
@@ -179,6 +210,10 @@ class InputSettings(BaseSettings):
         texts = (*self.named_columns, self.where or "", *(sql for _, sql in self.derived))
         word = re.compile(rf"(?<!\w){re.escape(column)}(?!\w)", re.IGNORECASE)
         return any(word.search(text) for text in texts)
+
+    def reads(self, column: str) -> bool:
+        """Whether the cells of `column` can affect the transactions."""
+        return not (self.items or self.fields) or "*" in self.fields or self.mentions(column)
 
     def source_option(self, key: str) -> str | None:
         """An `--option`, whose keys Spark takes in any letter case."""
