@@ -25,7 +25,7 @@ test-spark35: .venv35/installed java ## Run the Spark tests on Spark 3.5
 	.venv35/bin/pytest -m 'spark and not servers and not slow'
 
 test-servers: install seaweedfs ## Test installs, a standalone cluster, S3 and Kafka (needs Maven)
-	$(BIN)/pytest -m servers
+	$(BIN)/pytest -m 'servers and not long'
 
 test-slow: install ## Check the answers on the public data sets in MFI_DATA
 	$(BIN)/pytest -m slow
@@ -41,8 +41,9 @@ bench: .venv/bench java ## Measure speed against PyFIM and MLlib
 papers: .venv/bench java ## Repeat the papers' experiments
 	$(BIN)/python -m tests.benchmarks.papers
 
-kills: install ## Kill the driver 50 times, and compare the snapshots with undisturbed ones
+kills: install ## Kill the driver 50 times, and a worker in each mode
 	$(LONG_RUN).kills
+	$(BIN)/pytest -m long
 
 soak: install ## Run 1,000 windows in one process, watching time and memory
 	$(LONG_RUN).soak

@@ -12,6 +12,7 @@ from mfi_core.errors import MfiError
 # Command -> its module. Loaded on use, so that `mfi status` waits for neither Spark nor Numba.
 _COMMANDS = {
     "run": "run",
+    "preview": "preview",
     "status": "status",
     "snapshots": "status",
     "show": "show",

@@ -43,7 +43,6 @@ def run(source: str, output: str, config: Path | None, **flags: Any) -> None:
     if not output:
         raise MfiError("OUTPUT is empty; name a folder")
     try:
-        check_input(source, settings)
         check_apart(source, output)
         with terminal_progress() as progress, Signals(progress) as signals:
             _run(source, output, settings, progress, signals)
@@ -68,6 +67,7 @@ def _run(
         store = None
         if path := local_path(output):
             store = stores.enter_context(open_store(LocalFiles(path, output), settings))
+        check_input(source, settings, resuming=store is None or store.resuming)
 
         from mfi_core.spark.hadoop import open_files
         from mfi_core.spark.session import running_session, session
@@ -81,8 +81,9 @@ def _run(
         files = open_files(spark, output)
         store = store or stores.enter_context(open_store(files, settings))
 
-        stream = Stream(spark, open_source(spark, source, settings), store, settings, progress)
-        before = store.committed.number
+        before = store.manifest
+        opened = open_source(spark, source, settings, store.resuming)
+        stream = Stream(spark, opened, store, settings, progress)
         signals.stop_with(stream.stop)
         try:
             stream.finish()
@@ -91,7 +92,7 @@ def _run(
             raise
         if signals.received and not settings.follow:
             raise click.ClickException("stopped before the end; the next run goes on from here")
-        if not (stream.took_input or settings.follow or store.committed.number > before):
+        if store.manifest == before and not settings.follow:
             progress.line(f"nothing new in {_scrubbed(source, settings)}; {output} is up to date")
         elif not store.manifest.state.windows:
             progress.notice("no transaction has been read, so there is no snapshot yet")

@@ -6,7 +6,7 @@ import sys
 import tempfile
 from collections.abc import Mapping
 
-from py4j.java_gateway import JavaGateway
+from py4j.java_gateway import JavaClass, JavaGateway
 from pyspark import SparkConf, SparkContext
 from pyspark.errors import PySparkRuntimeError
 from pyspark.java_gateway import launch_gateway
@@ -14,6 +14,7 @@ from pyspark.sql import SparkSession
 
 from mfi_core.errors import MfiError
 
+_CHECKPOINT_WRITER = "spark.sql.streaming.checkpointFileManagerClass"
 _DEFAULTS = {
     "spark.app.name": "mfi",
     "spark.ui.showConsoleProgress": "false",
@@ -62,6 +63,8 @@ def session(
     if not SparkContext._gateway:
         SparkContext._ensure_initialized(gateway=_launch(properties, verbose))
     spark = SparkSession.builder.config(conf=properties).getOrCreate()
+    if local:
+        _checkpoint_without_forks(spark)
     if not verbose:
         spark.sparkContext.setLogLevel("ERROR" if submitted else "OFF")
     return spark
@@ -70,6 +73,17 @@ def session(
 def running_session() -> SparkSession | None:
     """The session of this process, whichever thread started it."""
     return SparkSession.getActiveSession() or SparkSession._instantiatedSession
+
+
+def _checkpoint_without_forks(spark: SparkSession) -> None:
+    """Spark's default writer runs `readlink` at each local rename, which doubles a batch's cost.
+
+    This one leaves it to our lock to keep a second writer out. Its package depends on the version.
+    """
+    for package in ("streaming", "streaming.checkpointing"):
+        name = f"org.apache.spark.sql.execution.{package}.FileSystemBasedCheckpointFileManager"
+        if isinstance(getattr(spark._jvm, name), JavaClass):
+            spark.conf.set(_CHECKPOINT_WRITER, spark.conf.get(_CHECKPOINT_WRITER, None) or name)
 
 
 def _local_heap() -> str:

@@ -16,6 +16,7 @@ from mfi_core.settings import Settings
 from mfi_core.settings.base import seconds
 from mfi_core.spark.hadoop import open_files
 from mfi_core.spark.inputs import Source, frame_source
+from mfi_core.spark.inputs.files import FileSource
 from mfi_core.spark.job import Job
 from mfi_core.spark.progress import Progress
 from mfi_core.spark.runner import SparkRunner
@@ -73,8 +74,13 @@ class Stream:
         self._busy = threading.Lock()
         self._stopping = False
         self._failure: Exception | None = None
-        self.took_input = False
 
+        read = bool(store.manifest.files.tail)
+        if store.manifest.state.windows and read != isinstance(source, FileSource):
+            raise MfiError(
+                f"OUTPUT was built from {'files' if read else 'Kafka or a DataFrame'}, and its "
+                "checkpoint fits no other kind of INPUT; use a new OUTPUT"
+            )
         batches = source.stream().writeStream.foreachBatch(self._on_batch)
         if settings.follow:
             batches = batches.trigger(processingTime=f"{seconds(settings.trigger)} seconds")
@@ -134,7 +140,6 @@ class Stream:
                 raise Stopped
             self._progress.expect(len(windows))
             window = windows.popleft()
-            self.took_input = True
             try:
                 self._job.take(window, query=query, batches=number + (not windows))
             except Exception as error:

@@ -77,6 +77,11 @@ class Store:
     def committed(self) -> Manifest:
         return self._recent[-1]
 
+    @property
+    def resuming(self) -> bool:
+        """Whether an earlier run has taken input."""
+        return self.manifest.number > 0
+
     def begin(self) -> None:
         """Finish what a killed run left undone, and make the checkpoint fit for a start."""
         if self._recent:
