@@ -2,7 +2,8 @@
 
 import os
 import re
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -42,10 +43,16 @@ def run(source: str, output: str, config: Path | None, **flags: Any) -> None:
     settings = load_settings(Settings, config, flags)
     if not output:
         raise MfiError("OUTPUT is empty; name a folder")
-    try:
+    with explained_errors(settings), terminal_progress() as progress, Signals(progress) as signals:
         check_apart(source, output)
-        with terminal_progress() as progress, Signals(progress) as signals:
-            _run(source, output, settings, progress, signals)
+        _run(source, output, settings, progress, signals)
+
+
+@contextmanager
+def explained_errors(settings: Settings) -> Iterator[None]:
+    """Keep secrets out of messages, and tell an unexpected error by its root cause."""
+    try:
+        yield
     except MfiError as error:
         raise MfiError(_scrubbed(str(error), settings)) from None
     except click.ClickException:
@@ -55,7 +62,7 @@ def run(source: str, output: str, config: Path | None, **flags: Any) -> None:
             raise
         raise click.ClickException(
             f"{_scrubbed(_root_cause(error), settings)}\n"
-            "Nothing committed is lost; the next run goes on from there. --verbose shows more."
+            "Nothing that was committed is lost. --verbose shows more."
         ) from None
 
 
@@ -74,7 +81,7 @@ def _run(
         from mfi_core.spark.stream import Stream
 
         borrowed = running_session()
-        spark = session(settings.master, _conf(source, settings), verbose=settings.verbose)
+        spark = session(settings.master, session_conf(source, settings), verbose=settings.verbose)
         if not borrowed:
             sessions.callback(spark.stop)
         signals.install()  # again: Spark has put in a handler of its own
@@ -98,7 +105,8 @@ def _run(
             progress.notice("no transaction has been read, so there is no snapshot yet")
 
 
-def _conf(source: str, settings: Settings) -> dict[str, str]:
+def session_conf(source: str, settings: Settings) -> dict[str, str]:
+    """What the input needs of a session, and over it what the user asked for."""
     needed = spark_conf(source, settings)
     packages = [conf[_PACKAGES] for conf in (needed, settings.conf) if conf.get(_PACKAGES)]
     return needed | settings.conf | ({_PACKAGES: ",".join(packages)} if packages else {})
