@@ -9,7 +9,7 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from mfi_core.settings import InputSettings, Settings
+from mfi_core.settings import Settings
 from mfi_core.spark.inputs.checks import check_input
 from mfi_core.spark.inputs.locations import is_files, is_kafka
 

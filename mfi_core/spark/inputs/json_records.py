@@ -109,9 +109,12 @@ def json_table(lines: DataFrame, fields: JsonFields, origin: str, settings: Inpu
     schema = fields.of(lines, origin)
     # All the names stay, for messages, but a value that is not used cannot make its row bad.
     read = [f if settings.reads(f.name) else T.StructField(f.name, T.StringType()) for f in schema]
-    with_corrupt = T.StructType([*read, T.StructField(_CORRUPT, T.StringType())])
-    record = F.from_json(text, with_corrupt, settings.option | _OPTIONS)
-    frame = lines.withColumn(_RECORD, record).select(*lines.columns, f"{_RECORD}.*")
-    malformed = "it is not a JSON record, or a field is not of the type that it has elsewhere"
-    problem = bad_bytes(text, settings).when(F.col(_CORRUPT).isNotNull(), malformed)
-    return Table(frame.withColumn(PROBLEM, problem), origin)
+    # Inside an object, anything after the record is an error. Alone, it would be passed over.
+    wrapped = F.concat(F.lit('{"record":'), text, F.lit("}"))
+    outer = T.StructType().add("record", T.StructType(read)).add(_CORRUPT, T.StringType())
+    parsed = F.col(_RECORD)
+    malformed = "it is not one JSON record, or a field is not of the type that it has elsewhere"
+    is_malformed = parsed[_CORRUPT].isNotNull() | parsed["record"].isNull()
+    problem = bad_bytes(text, settings).when(is_malformed, malformed).alias(PROBLEM)
+    frame = lines.withColumn(_RECORD, F.from_json(wrapped, outer, settings.option | _OPTIONS))
+    return Table(frame.select(*lines.columns, f"{_RECORD}.record.*", problem), origin)

@@ -112,7 +112,7 @@ def _cell_items(table: Table, cell: Cell, settings: Settings) -> Column:
     if isinstance(cell.data_type, T.ArrayType):
         return cell.value if plain else _texts(cell)
     if settings.item_separator:
-        return F.split(cell.text(), regex(settings.item_separator))
+        return _split(cell.text(), settings.item_separator)
     if settings.transaction:
         return F.array(cell.value if plain else cell.text())
     first = table.frame.select(cell.text()).dropna().first()
@@ -121,6 +121,15 @@ def _cell_items(table: Table, cell: Cell, settings: Settings) -> Column:
         f"'{excerpt(first[0] if first else '')}'\nGive --item-separator if a cell holds a whole "
         "basket, or --transaction COLUMN if a row holds one item"
     )
+
+
+def _split(text: Column, separator: str) -> Column:
+    parts = F.split(text, regex(separator))
+    if separator.strip() != ",":
+        return parts
+    # pandas writes a list into CSV as ['a', 'b'].
+    is_list = text.startswith("[") & text.rlike(r"^\[[^\]]*\]$")
+    return F.coalesce(F.when(is_list, F.from_json(text, "array<string>")), parts)
 
 
 def _field_items(table: Table, settings: Settings) -> Column:

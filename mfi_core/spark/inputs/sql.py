@@ -14,18 +14,18 @@ from pyspark.sql import types as T
 from mfi_core.errors import MfiError
 from mfi_core.spark.inputs.advice import excerpt
 
-# Longer integers are ids, which a comparison as doubles would merge.
-_INTEGER = r"[-+]?\d{1,15}(?![\w.])"
-_NUMBER = r"[-+]?\d+(?:\.\d+)?"
+# Longer numbers are ids, which a comparison as doubles would merge.
+_DIGITS = r"\d{1,15}(?:\.\d+)?(?![\w.])"
+_NUMBER = rf"[-+]?{_DIGITS}"
 _COMPARES = r"(?<![-<>=!])(?:<=>|[<>!=]=|<>|[<>=])(?![<>=])"
 _NAME = r"(?:`[^`]+`|\b[^\W\d][\w.]*)"
 _STRING = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
-_COMPARED_INTEGERS = re.compile(
+_COMPARED_NUMBERS = re.compile(
     rf"""(?P<name>{_NAME}) (?P<among> (?:\s+NOT)? \s+IN \s*\( (?:\s*{_NUMBER}\s*,?)+ \) )
     | {_STRING} | `[^`]*`
-    | (?P<numbers> {_COMPARES} \s*{_INTEGER}
-        | \bBETWEEN \s+{_INTEGER} \s+AND \s+{_NUMBER}
-        | (?:^|\(|\b(?:AND|OR|NOT|WHEN)\b) \s*{_INTEGER} (?=\s*{_COMPARES}) )""",
+    | (?P<numbers> {_COMPARES} \s*{_NUMBER}
+        | \bBETWEEN \s+{_NUMBER} \s+AND \s+{_NUMBER}
+        | (?:^|\(|\b(?:AND|OR|NOT|WHEN)\b) \s*{_NUMBER} (?=\s*{_COMPARES}) )""",
     re.IGNORECASE | re.VERBOSE,
 )
 
@@ -85,17 +85,17 @@ def garbled(text: Column) -> Column:
 def user_sql(text: str) -> Column:
     """The user's expression, in which text compares with a number as decimals.
 
-    Left alone, Spark casts the text to the integer's type: '0.5' > 0 is false, or an error.
+    Left alone, Spark casts the text to the number's own type: '0.5' > 0 is false, or an error.
     """
 
     def as_decimals(found: re.Match[str]) -> str:
         if found["name"] and found["name"].upper() not in ("NOT", "END"):
             return f"try_cast({found['name']} AS DECIMAL(38, 9)){found['among']}"
         if found["numbers"]:
-            return re.sub(r"(?<![\w.])\d{1,15}(?![\w.])", r"\g<0>BD", found[0])
+            return re.sub(_DIGITS, r"\g<0>D", found[0])
         return found[0]
 
-    return F.expr(_COMPARED_INTEGERS.sub(as_decimals, text))
+    return F.expr(_COMPARED_NUMBERS.sub(as_decimals, text))
 
 
 def compared_with_numbers(text: str) -> list[str]:
