@@ -32,6 +32,8 @@ def frequent(baskets, min_support=0, min_count=1, kind="maximal"):
 
 def as_dict(table):
     """A snapshot table in the form that `frequent` returns."""
-    found = dict(zip(map(tuple, table["items"].to_pylist()), table["count"].to_pylist(), strict=True))
+    found = dict(
+        zip(map(tuple, table["items"].to_pylist()), table["count"].to_pylist(), strict=True)
+    )
     assert len(found) == table.num_rows, "an itemset is listed twice"
     return found

@@ -101,7 +101,9 @@ def todo_mfi(
             )
             if size:
                 items = found.items[: found.offsets[size]]
-                yield Rows(found.offsets[: size + 1].copy(), items.copy(), found.weights[:size].copy())
+                yield Rows(
+                    found.offsets[: size + 1].copy(), items.copy(), found.weights[:size].copy()
+                )
         if full and not size:  # one suffix alone filled the room
             if room > goal.limit:
                 raise too_many(goal.limit)
@@ -155,7 +157,9 @@ def _search(
                 count = node.counts[item]
             head_size, size = _classify(node, item, count, n_seen, threshold, goal, work)
             if count >= threshold:
-                n_found, size = _settle(node, item, count, head_size, size, goal, found, n_found, work)
+                n_found, size = _settle(
+                    node, item, count, head_size, size, goal, found, n_found, work
+                )
                 if size > WORD:
                     child = _descend(node, item, head_size, size, n_found, work)
                     whole = _weight_of_whole(child.projection.rows, size)
@@ -283,7 +287,9 @@ def _descend(node: _Node, item: int, head_size: int, size: int, n_found: int, wo
     n_rows = starts[item + 1] - starts[item]
     for k in range(size):
         most += min(counts[k], n_rows)
-    cut = Rows(np.empty(n_rows + 1, np.uint32), np.empty(most, np.uint32), np.empty(n_rows, np.int64))
+    cut = Rows(
+        np.empty(n_rows + 1, np.uint32), np.empty(most, np.uint32), np.empty(n_rows, np.int64)
+    )
     cut.offsets[0] = kept = 0
     for row in range(n_rows):
         start, end, cut.weights[row] = tail_at(rows, places[starts[item] + row])
@@ -407,5 +413,8 @@ def _spell_out(
             found.items[at(end)] = work.tail[at(lowest_bit(mask))]
             mask &= mask - at(1)
             end += 1
-        found.offsets[at(n_found + k + 1)], found.weights[at(n_found + k)] = end, stack.mask_counts[k]
+        found.offsets[at(n_found + k + 1)], found.weights[at(n_found + k)] = (
+            end,
+            stack.mask_counts[k],
+        )
     return n_found + n_masks

@@ -2,10 +2,11 @@
 
 import math
 from fractions import Fraction
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PlainSerializer, PlainValidator, model_validator
 
+from mfi_core.errors import MfiError
 from mfi_core.settings.base import BaseSettings, Duration, flag, fraction, seconds
 
 Kind = Literal["maximal", "closed", "all"]
@@ -32,7 +33,9 @@ class MiningSettings(BaseSettings):
     """The settings that the engine reads, in process and on Spark."""
 
     min_support: Support | None = Field(
-        None, description="Least share of the transactions that must hold a set: 0.01 or 1%."
+        None,
+        title="SHARE",
+        description="Least share of the transactions that must hold a set: 0.01 or 1%.",
     )
     min_count: int | None = Field(
         None, gt=0, lt=2**63, description="Least number of transactions; the larger threshold wins."
@@ -42,19 +45,30 @@ class MiningSettings(BaseSettings):
         "exact", description="exact keeps a history; the others make one pass, within --epsilon."
     )
     epsilon: Share | None = Field(
-        None, description="Pruning level. Default: half the support for exact, else a tenth."
+        None,
+        title="SHARE",
+        description="Pruning level. Default: half the support for exact, else a tenth.",
     )
     last_windows: int | None = Field(None, gt=0, description="Slide over this many windows.")
-    last: Duration | None = Field(None, description="Slide over this much event time, such as 7d.")
-    pane: Duration | None = Field(
-        None, description="The step of event time. Default: one unit of --last, else 1d."
+    last: Duration | None = Field(
+        None, title="DURATION", description="Slide over this much event time, such as 7d."
     )
-    exclude_item: tuple[str, ...] = Field((), description="Leave this item out. Repeats.")
+    pane: Duration | None = Field(
+        None,
+        title="DURATION",
+        description="The step of event time. Default: one unit of --last, else 1d.",
+    )
+    exclude_item: tuple[str, ...] = Field(
+        (), title="ITEM", description="Leave this item out. Repeats."
+    )
     max_itemsets: int = Field(
         20_000_000, gt=0, lt=2**60, description="Stop a search that finds more."
     )
     max_basket: int = Field(
         10_000, gt=0, lt=2**30, description="Most items that a transaction may hold."
+    )
+    partitions: int | None = Field(
+        None, gt=0, le=100_000, description="Tasks per step. Default: follows the data."
     )
 
     @model_validator(mode="after")
@@ -83,9 +97,16 @@ class MiningSettings(BaseSettings):
             reason = "--min-count without --min-support leaves nothing safe to prune"
         else:
             return
-        raise ValueError(
-            f"{reason}, and {self.algorithm} keeps no history; use --algorithm exact"
-        )
+        raise ValueError(f"{reason}, and {self.algorithm} keeps no history; use --algorithm exact")
+
+    @classmethod
+    def one_shot(cls, **values: Any) -> Self:
+        """Settings for mining all at once, where those of a stream would have no effect."""
+        settings = cls.of(**values)
+        for name in "algorithm", "epsilon", "last_windows", "last", "pane":
+            if getattr(settings, name) != cls.model_fields[name].default:
+                raise MfiError(f"`{name}` is for streams, and `mine` is always exact; leave it out")
+        return settings
 
     @property
     def sliding(self) -> bool:

@@ -1,10 +1,6 @@
 """What the engine knows after a window: small, immutable, and stored in the manifest."""
 
-from fractions import Fraction
-
 from pydantic import BaseModel, ConfigDict
-
-from mfi_core.settings.mining import Share
 
 
 class Record(BaseModel):
@@ -40,7 +36,8 @@ class Summary(Record):
 
     fi_list: Saved
     pieces: Saved | None  # None: no forest is kept
-    epsilon: Share = Fraction(0)
+    floor: int  # no count above this has been forgotten
+    doubt: int  # the largest count that a set could have while the summary is not sure of it
     transactions: int  # folded in so far
     size: int = 0  # nodes of the forest, or entries of the lattice
     partitions: int = 1

@@ -50,6 +50,10 @@ class Forest(NamedTuple):
     def size(self) -> int:
         return len(self.trees.items)
 
+    def counts(self) -> np.ndarray:
+        """By tree, the transactions that it has taken in."""
+        return np.add.reduceat(self.trees.ends, _starts(self.trees.sizes)[:-1])
+
     def doubts(self) -> np.ndarray:
         """By tree, the largest count that a set could have while its OFI-list is not sure of it."""
         _, ceilings, _, counts, missed = self.ofi_lists
@@ -113,12 +117,11 @@ def join(pieces: Sequence[Forest]) -> Forest:
 class Fold(NamedTuple):
     """How to fold a window into a forest.
 
-    `ranks` gives each old rank's new one, or -1. By new rank, `fresh` marks the suffixes that start
-    from nothing, and `missed` is the FI-list's, which is the ceiling of a new OFI-list.
+    `ranks` gives each old rank's new one, or -1. By new rank, `missed` is the FI-list's, which
+    is the ceiling of a new OFI-list.
     """
 
     ranks: np.ndarray
-    fresh: np.ndarray
     missed: np.ndarray
     floor: int
 
@@ -137,7 +140,6 @@ def fold(old: Forest, window: Projection, owned: np.ndarray, how: Fold) -> Itera
     suffixes, new_ranks = np.flatnonzero(owned), how.ranks[old.suffixes]
     tree_of = np.full(len(owned), -1)
     tree_of[new_ranks[new_ranks >= 0]] = np.flatnonzero(new_ranks >= 0)
-    tree_of[how.fresh] = -1
     past = _Past(old, tree_of, _starts(old.ofi_lists.sizes), _starts(old.trees.sizes))
     # A tree gains at most a node per item projected, and has no fewer nodes than entries.
     most = (np.append(old.trees.sizes, 1)[tree_of] + _tail_lengths(window, len(owned)))[suffixes]
@@ -145,7 +147,9 @@ def fold(old: Forest, window: Projection, owned: np.ndarray, how: Fold) -> Itera
         new = _new_forest(run.stop - run.start, int(most[run].sum()))
         entries, nodes = _fold(past, window, suffixes[run], most[run], how, new)
         yield Forest(
-            OFILists(*new.ofi_lists[:2], *(column[:entries].copy() for column in new.ofi_lists[2:])),
+            OFILists(
+                *new.ofi_lists[:2], *(column[:entries].copy() for column in new.ofi_lists[2:])
+            ),
             SFITrees(new.trees.sizes, *(column[:nodes].copy() for column in new.trees[1:])),
         )
 
@@ -185,7 +189,9 @@ def _fold(
                     size += counts[item] == 0
                     counts[item] += old.counts[k]
                     missed[item] = old.missed[k]
-        size, new.ofi_lists.ceilings[tree] = prune(entries[:size], counts, missed, ceiling, how.floor)
+        size, new.ofi_lists.ceilings[tree] = prune(
+            entries[:size], counts, missed, ceiling, how.floor
+        )
 
         nodes = 1
         for k in range(size):

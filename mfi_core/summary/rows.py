@@ -67,7 +67,7 @@ def concat(pieces: Sequence[Rows]) -> Rows:
 
 def cuts(offsets: np.ndarray, most: int) -> Iterator[slice]:
     """Cut what `offsets` delimits into consecutive runs of about `most` elements."""
-    inner = np.searchsorted(offsets, np.arange(most, offsets[-1], most, dtype=offsets.dtype))
+    inner = np.searchsorted(offsets, np.arange(most, int(offsets[-1]), most).astype(offsets.dtype))
     bounds = sorted({0, *inner.tolist(), len(offsets) - 1})
     return map(slice, bounds, bounds[1:])
 
@@ -81,7 +81,11 @@ def take(rows: Rows, chosen: np.ndarray) -> Rows:
     """The rows where `chosen` is true."""
     if chosen.all():
         return rows
-    numbers = np.flatnonzero(chosen)
+    return pick(rows, np.flatnonzero(chosen))
+
+
+def pick(rows: Rows, numbers: np.ndarray) -> Rows:
+    """The rows with these numbers (int64)."""
     return tails(rows, (numbers << 32 | rows.offsets[numbers]).view(np.uint64), 0)
 
 

@@ -96,6 +96,11 @@ class FIList(NamedTuple):
         """The most that each item can have had."""
         return self.counts + self.missed
 
+    @property
+    def own_doubts(self) -> np.ndarray:
+        """`doubts`, as far as the items' own entries tell."""
+        return np.where(self.missed > 0, self.bounds, 0)
+
     def fold(self, window: ItemCounts, floor: int) -> tuple["FIList", np.ndarray]:
         """Add a window and prune. Also gives each old rank's new one, or -1.
 
