@@ -10,6 +10,11 @@ _HOMES = {
     "mine": "mfi_core.engine.in_process",
     "StreamMiner": "mfi_core.engine.in_process",
     "read_snapshot": "mfi_core.store.snapshots",
+    "query": "mfi_core.analysis.queries",
+    "count": "mfi_core.analysis.queries",
+    "rules": "mfi_core.analysis.rules",
+    "diff": "mfi_core.analysis.changes",
+    "report": "mfi_core.analysis.report",
 }
 
 __all__ = ["DamagedState", "MfiError", "TooManyItemsets"]

@@ -98,16 +98,13 @@ def rules(as_json: bool, to: Path | None, **options: Any) -> None:
 
     \b
     mfi rules out --min-confidence 30% --min-lift 2
-    mfi rules out --then status=500 --significant
+    mfi rules out --then status=500 --min-confidence 10%
     """
     table = mfi_core.rules(**shortened(options, as_json, to))
     facts = facts_of(table)
     holding = "" if options["then"] is None else f" that hold {options['then']}"
     title = f"Rules in {facts['transactions']:,} transactions{holding}, {_at(facts)}"
-    notes = []
-    if holding and len(table) and not options["significant"]:
-        notes.append("A longer rule can outrank its cause by luck; --significant leaves those out.")
-    print_listing(table, as_json, to, title, notes, hide=["size"])
+    print_listing(table, as_json, to, title, hide=["size"])
 
 
 @click.command()
@@ -132,6 +129,8 @@ def diff(as_json: bool, to: Path | None, **options: Any) -> None:
         f"The history cannot count {name}: a support that its list does not give is shown as -."
         for name in facts["listed"]
     ]
+    if facts["unknown"]:
+        notes.append(f"{facts['unknown']:,} more sets may have changed either way.")
     print_listing(table, as_json, to, title, notes, hide=["size", "count_before", "count_after"])
 
 

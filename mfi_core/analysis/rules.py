@@ -1,0 +1,220 @@
+"""Association rules with one consequent, from true counts."""
+
+from collections.abc import Iterable, Iterator
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from mfi_core.analysis.levels import as_lists, encode, levels
+from mfi_core.analysis.listing import Listing, holds
+from mfi_core.analysis.periods import period_scope
+from mfi_core.analysis.rule_settings import RuleSettings
+from mfi_core.analysis.source import Share, Source, Spark, Subject, ask
+from mfi_core.engine.history import Scope
+from mfi_core.errors import MfiError, TooManyItemsets
+
+_FALSE_ALARM = 0.05  # the chance that any of the rules compared at once passes by luck
+# With `then`, a rule of this lift counts as a cause, once the target has been seen this often.
+_CAUSE_LIFT, _CAUSE_CASES = 10, 100
+
+
+class Candidates(NamedTuple):
+    """Rules of one size, a row each. Items are places among the labels."""
+
+    antecedent: np.ndarray  # a matrix
+    consequent: np.ndarray
+    both: np.ndarray  # counts: of the whole rule, and of each side
+    antecedent_count: np.ndarray
+    consequent_count: np.ndarray
+    shorter: np.ndarray  # the best confidence with only a part of the antecedent; -1 for one item
+
+    def take(self, keep: np.ndarray) -> "Candidates":
+        return Candidates(*(column[keep] for column in self))
+
+
+def rules(
+    output: Subject,
+    min_confidence: Share = None,
+    *,
+    then: str | int | None = None,
+    min_support: Share = None,
+    min_count: int | None = None,
+    min_lift: float | None = None,
+    redundant: bool | None = None,
+    significant: bool | None = None,
+    period: str | None = None,
+    max_itemsets: int | None = None,
+    spark: Spark = None,
+    **listing: Any,
+) -> pa.Table:
+    """Rules `antecedent -> consequent`, highest lift first. Needs a history.
+
+    A rule no more confident than a shorter one is left out unless `redundant`; with
+    `significant`, so is one whose gain could be luck. `then` fixes the consequent: the support is
+    then taken among the transactions that hold it, and a strong rule is not followed by its lucky
+    refinements. Sizes count both sides of a rule. The other arguments are those of `query`.
+    """
+    wanted = Listing.checked(**listing)
+    settings = RuleSettings.of(
+        min_confidence=min_confidence,
+        min_lift=min_lift,
+        redundant=redundant,
+        significant=significant,
+    )
+    if wanted.max_size == 1:
+        raise MfiError("--max-size counts both sides of a rule, so it must be at least 2")
+
+    def answer(source: Source) -> pa.Table:
+        source.need_history("a rule")
+        if then is not None:
+            source = source.at(_as_share(source))
+        source = source.at(min_support, min_count, kind="all", max_itemsets=max_itemsets)
+        scope = period_scope(source, period)
+        if then is None:
+            found = _any_consequent(source, scope, wanted.max_size)
+        else:
+            found = _one_consequent(source, scope, wanted.max_size, source.item(then))
+        table = _table(found, settings, source.settings.max_itemsets)
+        least = source.settings.threshold(found.among)
+        return wanted.apply(
+            table, table["lift"].to_numpy(), transactions=found.among, min_count=least
+        )
+
+    return ask(output, spark, answer)
+
+
+class Found(NamedTuple):
+    labels: pa.Array
+    candidates: Iterable[Candidates]
+    transactions: int
+    among: int  # the transactions that support is a share of
+
+
+def _as_share(source: Source) -> Fraction:
+    """The job's threshold as a share: a count meant for all transactions hides a rare target."""
+    settings, total = source.settings, source.state.transactions
+    return settings.min_support or min(
+        Fraction(settings.threshold(total), max(total, 1)), Fraction(1)
+    )
+
+
+def _any_consequent(source: Source, scope: Scope, max_size: int | None) -> Found:
+    table, total = source.itemsets(scope, max_size)
+    labels, codes, sizes = encode(table["items"])
+    counts = table["count"].to_numpy()
+
+    def candidates() -> Iterator[Candidates]:
+        by_size = levels(codes, sizes)
+        # Every item is frequent by itself, so the first level is in the order of the labels.
+        singles = below = counts[next(by_size).rows] if len(table) else counts
+        best = np.full((len(singles), 1), -1.0)
+        for level in by_size:
+            both, size = counts[level.rows], level.codes.shape[1]
+            best_here = np.empty(level.codes.shape)
+            for place in range(size):
+                others = np.delete(np.arange(size), place)
+                # Leaving out an earlier item moves the consequent one place to the left.
+                shorter = best[level.subsets[:, others], place - (others < place)].max(axis=1)
+                item, given = level.codes[:, place], below[level.subsets[:, place]]
+                best_here[:, place] = np.maximum(shorter, both / given)
+                yield Candidates(level.codes[:, others], item, both, given, singles[item], shorter)
+            below, best = both, best_here
+
+    return Found(labels, candidates(), total, total)
+
+
+def _one_consequent(source: Source, scope: Scope, max_size: int | None, target: str | int) -> Found:
+    alone = source.counts(pa.array([[target]]), scope)
+    holders = int(alone.count[0])
+    if not holders:
+        raise MfiError(f"--then: no transaction holds {target!r}; `mfi show` spells out the items")
+    table, _ = source.itemsets(scope._replace(holding=str(target)), max_size and max_size - 1)
+    table = table.filter(~holds(table["items"], [str(target)]))
+    labels, codes, sizes = encode(table["items"])
+    counts = table["count"].to_numpy()
+    overall = source.counts(table["items"], scope).count
+
+    def candidates() -> Iterator[Candidates]:
+        best = np.full(1, -1.0)
+        for level in levels(codes, sizes):
+            both, given = counts[level.rows], overall[level.rows]
+            shorter = best[level.subsets].max(axis=1)
+            best = np.maximum(shorter, both / given)
+            item = np.full(len(both), len(labels))
+            yield Candidates(level.codes, item, both, given, np.full(len(both), holders), shorter)
+
+    with_target = pa.concat_arrays([labels, pa.array([target], labels.type)])
+    return Found(with_target, candidates(), alone.transactions, holders)
+
+
+def _table(found: Found, settings: RuleSettings, limit: int) -> pa.Table:
+    nothing = np.empty(0, np.int64)
+    tables = [_measures(found, Candidates(nothing[:, None], *[nothing] * 5))]
+    for candidates in found.candidates:
+        chosen = candidates.take(_passing(candidates, settings, found))
+        if sum(map(len, tables)) + len(chosen.both) > limit:
+            raise TooManyItemsets(
+                f"there are over {limit:,} rules (--max-itemsets); give a higher --min-confidence "
+                "or --min-support, or a lower --max-size"
+            )
+        tables.append(_measures(found, chosen))
+    return pa.concat_tables(tables)
+
+
+def _passing(rule: Candidates, settings: RuleSettings, found: Found) -> np.ndarray:
+    total = found.transactions
+    confidence, base_rate = rule.both / rule.antecedent_count, rule.consequent_count / total
+    keep = confidence >= float(settings.min_confidence)
+    keep &= _lift(rule, total) >= settings.min_lift
+    if settings.redundant:
+        return keep
+    keep &= confidence > rule.shorter
+    if settings.significant:
+        keep &= _beyond_luck(rule, np.maximum(rule.shorter, base_rate))
+    elif _CAUSE_CASES <= found.among < total:
+        # Add any field to a cause that strikes only sometimes, and half of the time it is a
+        # little more confident. Those rules would bury the cause.
+        refines_a_cause = rule.shorter >= np.maximum(
+            _CAUSE_LIFT * base_rate, float(settings.min_confidence)
+        )
+        keep &= ~refines_a_cause | _beyond_luck(rule, rule.shorter)
+    return keep
+
+
+def _beyond_luck(rule: Candidates, expected: np.ndarray) -> np.ndarray:
+    """Chernoff's bound on one rule's luck, times the number of rules that had the chance."""
+    confidence = rule.both / rule.antecedent_count
+    surprise = rule.antecedent_count * _divergence(confidence, expected)
+    return (confidence > expected) & (surprise > np.log(len(confidence) / _FALSE_ALARM))
+
+
+def _divergence(seen: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """Kullback-Leibler, between two coins."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        tails = np.where(seen < 1, (1 - seen) * np.log((1 - seen) / (1 - expected)), 0)
+        return seen * np.log(seen / expected) + tails
+
+
+def _lift(rule: Candidates, total: int) -> np.ndarray:
+    # One division of exact products, so that equal lifts are equal floats.
+    return rule.both * float(total) / (rule.antecedent_count * rule.consequent_count.astype(float))
+
+
+def _measures(found: Found, rule: Candidates) -> pa.Table:
+    total = found.transactions
+    confidence, base_rate = rule.both / rule.antecedent_count, rule.consequent_count / total
+    certain = np.full(len(confidence), np.inf)
+    columns = {
+        "antecedent": as_lists(found.labels, rule.antecedent),
+        "consequent": as_lists(found.labels, rule.consequent[:, None]),
+        "size": np.full(len(confidence), rule.antecedent.shape[1] + 1, np.int32),
+        "count": rule.both,
+        "support": rule.both / found.among,
+        "confidence": confidence,
+        "lift": _lift(rule, total),
+        "leverage": (rule.both - rule.antecedent_count * base_rate) / total,
+        "conviction": np.divide(1 - base_rate, 1 - confidence, out=certain, where=confidence < 1),
+    }
+    return pa.table(columns)

@@ -1,0 +1,118 @@
+"""What a question is put to: the stored state of a job, or a `StreamMiner`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeVar
+
+import pyarrow as pa
+
+from mfi_core.engine.counts import Counts, count
+from mfi_core.engine.history import EVERYTHING, Scope
+from mfi_core.engine.in_process import StreamMiner
+from mfi_core.engine.items import count_items
+from mfi_core.engine.local import LocalRunner
+from mfi_core.engine.runner import Runner
+from mfi_core.engine.snapshot import search
+from mfi_core.errors import MfiError, TooManyItemsets
+from mfi_core.settings.mining import MiningSettings
+from mfi_core.store.output import Location, Output
+from mfi_core.store.state import State
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+T = TypeVar("T")
+Subject: TypeAlias = "Location | StreamMiner"
+Spark: TypeAlias = "SparkSession | None"
+Share: TypeAlias = float | str | None
+
+
+@dataclass(frozen=True)
+class Source:
+    """One state of a stream, and the means to search and count it. A miner has no `output`."""
+
+    runner: Runner
+    settings: MiningSettings
+    state: State
+    output: Output | None = None
+
+    @property
+    def stored(self) -> Output:
+        if self.output is None:
+            raise MfiError("a StreamMiner keeps no snapshots; give the OUTPUT of a job")
+        return self.output
+
+    @property
+    def has_history(self) -> bool:
+        return self.settings.algorithm == "exact"
+
+    def need_history(self, what: str) -> None:
+        if not self.has_history:
+            raise MfiError(
+                f"{what} needs exact counts, and {self.settings.algorithm} keeps no history; "
+                "run the job with --algorithm exact into a new OUTPUT"
+            )
+
+    def at(self, min_support: Any = None, min_count: int | None = None, **others: Any) -> Self:
+        """With other settings, where they are not None. Either threshold replaces both."""
+        changes = {name: value for name, value in others.items() if value is not None}
+        if min_support is not None or min_count is not None:
+            changes |= {"min_support": min_support, "min_count": min_count, "epsilon": None}
+        kept = {name: getattr(self.settings, name) for name in MiningSettings.model_fields}
+        return replace(self, settings=MiningSettings.of(**kept | changes))
+
+    def itemsets(
+        self, scope: Scope = EVERYTHING, max_size: int | None = None
+    ) -> tuple[pa.Table, int]:
+        """The frequent itemsets, and the number of transactions that they were sought in."""
+        answer = search(self.runner, self.settings, self.state, scope, max_size)
+        try:
+            return answer.table(), answer.transactions
+        except TooManyItemsets:
+            cure = "a higher --min-support"
+            cure += " or a lower --max-size" if self.settings.kind == "all" else ""
+            raise TooManyItemsets(
+                f"the answer needs over {self.settings.max_itemsets:,} itemsets (--max-itemsets); "
+                f"give {cure}"
+            ) from None
+
+    def counts(self, itemsets: pa.Array | pa.ChunkedArray, scope: Scope = EVERYTHING) -> Counts:
+        return count(self.runner, self.settings, self.state, itemsets, scope)
+
+    def transactions(self, scope: Scope) -> int:
+        no_item_has = self.state.transactions + 1
+        return count_items(self.runner, self.state.history, no_item_has, scope=scope)[1]
+
+    def item(self, given: str | int) -> str | int:
+        """An item as the stream spells it. Refuses one that cannot have been counted."""
+        label = str(given).strip()
+        if not label:
+            raise MfiError("an item cannot be empty")
+        if label in self.settings.exclude_item:
+            raise MfiError(f"{label!r} was left out by --exclude-item, so it has no count")
+        if not self.state.integer_items:
+            return label
+        try:
+            return pa.scalar(label).cast(pa.int64()).as_py()
+        except pa.ArrowInvalid:
+            raise MfiError(f"the items of this stream are integers, and {label!r} is not") from None
+
+
+def ask(subject: Subject, spark: Spark, question: Callable[[Source], T]) -> T:
+    """Answer from one state throughout; start again if a running job has replaced it."""
+    if isinstance(subject, StreamMiner):
+        return question(Source(subject.runner, subject.settings, subject.state))
+
+    def answer(output: Output) -> T:
+        manifest = output.manifest
+        return question(Source(_runner(output, spark), manifest.mining, manifest.state, output))
+
+    return Output.open(subject).retrying(answer)
+
+
+def _runner(output: Output, spark: Spark) -> Runner:
+    if spark is None:
+        return LocalRunner(files=output.files)
+    from mfi_core.spark.runner import SparkRunner
+
+    return SparkRunner(spark, output.files)
