@@ -219,6 +219,12 @@ class InputSettings(BaseSettings):
         """An `--option`, whose keys Spark takes in any letter case."""
         return {name.lower(): value for name, value in self.option.items()}.get(key.lower())
 
+    @property
+    def quote(self) -> str:
+        """The character that quotes a cell; empty if none does."""
+        given = self.source_option("quote")
+        return '"' if given is None else given
+
     def meaning(self) -> dict[str, Any]:
         """What a transaction is. How files are written may change between runs; this may not."""
         meaning = self.model_dump(mode="json", include=set(_MEANING), exclude_defaults=True)

@@ -19,6 +19,7 @@ from mfi_core.spark.inputs.advice import excerpt, matching, no_column, no_shape,
 from mfi_core.spark.inputs.locations import shown
 
 ReadHead = Callable[[str, int], bytes]
+Row = tuple[int, list[str]]  # the number of its last line, and its cells
 
 _HEAD_BYTES = 1 << 14
 _LONGEST_HEAD = 1 << 24
@@ -122,9 +123,7 @@ class _Head:
         self.start = settings.skip_lines
         self.separator = settings.separator or settings.source_option("sep")
         self.separator = self.separator or settings.source_option("delimiter")
-        self.quote = settings.source_option("quote") != "" and (
-            settings.source_option("quote") or '"'
-        )
+        self.quote = settings.quote
 
     def layout(self, kind: str) -> Layout:
         settings = self.settings
@@ -146,8 +145,8 @@ class _Head:
     def _skipped(self) -> int:
         return sum(bool(line.strip(" \t\r\n")) for line in self.lines[: self.start])
 
-    def _rows(self, separator: str | None) -> list[tuple[int, list[str]]]:
-        """The next rows that are not empty, each with the number of its last line."""
+    def _rows(self, separator: str | None) -> list[Row]:
+        """The next rows that are not empty."""
         lines = self.lines[self.start :]
         if separator is None or (separator == " " and self.settings.takes_every_cell):
             rows = ((number, line.split()) for number, line in enumerate(lines, 1))
@@ -211,6 +210,7 @@ class _Head:
         """The columns that this file must have, as far as the settings alone can tell."""
         settings = self.settings
         names = [key for _, key in settings.lookups[:1]] or settings.named_columns
+        names = names or list(settings.ignore_column)
         made = [name for name, _ in settings.derived] + re.findall(r"/([^/=]+)=", self.origin)
         return [name for name in names if name != "*" and not matching(name, made)]
 
@@ -220,7 +220,7 @@ class _Head:
     def _newline(self) -> str:
         return "\r" if self.lines and self.lines[0].endswith("\r") else "\n"
 
-    def _take_header(self, rows: Sequence[tuple[int, list[str]]]) -> tuple[str, ...]:
+    def _take_header(self, rows: Sequence[Row]) -> tuple[str, ...]:
         """The first row; or, under a title, the first that has all the named columns."""
         wanted = len(self._wanted())
         titled = wanted and not self._names_in(rows[0][1])
@@ -232,13 +232,33 @@ class _Head:
 
     def _baskets(self) -> Layout:
         rows = self._rows(self.separator)
-        columns = self._take_header(rows) if self.settings.header and rows else ()
-        broken = any("\n" in cell for _, row in rows[:-1] for cell in row)
+        if not rows:
+            return Layout(self.separator, skip=self._skipped())
+        columns = self._take_header(rows) if self.settings.header else ()
+        self._refuse_preamble(rows, columns)
+        closed = "".join(self.lines[: rows[-1][0]]).count(self.quote or '"') % 2 == 0
+        broken = closed and any("\n" in cell for _, row in rows for cell in row)
         multi_line = broken or self.settings.source_option("multiLine") == "true"
         separator = None if self.separator == " " else self.separator
         return Layout(
             separator, columns, bool(columns), self._skipped(), self._newline(), multi_line
         )
+
+    def _refuse_preamble(self, rows: Sequence[Row], columns: Sequence[str]) -> None:
+        """Any line can be a basket, so only what is plainly something else is questioned."""
+        data = [row for row in rows if row[0] > self.start and row[1][0][:1] != "@"]
+        numeric = [all(cell.isdigit() for cell in row if cell) for _, row in data]
+        words = numeric.index(True) if True in numeric else 0
+        if columns:
+            if data and data[0][0] > self.start + 1:
+                self._refuse_title(columns, data)
+        elif 0 < words <= 5 and len(data) >= words + 3 and all(numeric[words:]):
+            if self.settings.header is None:
+                raise MfiError(
+                    f"{self.origin} starts with '{excerpt(' '.join(data[0][1]), 60)}', above rows "
+                    f"of numbers; give --skip-lines {data[words][0] - 1}, or --no-header if that "
+                    "is a basket"
+                )
 
     def _table(self) -> Layout:
         settings, rows = self.settings, self._rows(self.separator)
@@ -255,10 +275,9 @@ class _Head:
             if not matching(name, names):
                 cure = "see --separator, --skip-lines and --no-header"
                 raise no_column(self.origin, name, names, cure)
-        # Spark drops a header itself only if it is the first line.
         return Layout(self.separator, columns, header, self._skipped(), self._newline())
 
-    def _refuse_title(self, columns: Sequence[str], data: Sequence[tuple[int, list[str]]]) -> None:
+    def _refuse_title(self, columns: Sequence[str], data: Sequence[Row]) -> None:
         """A first row of one cell, above rows of many, may be a title or a short header."""
         wide = next((number for number, row in data if sum(map(bool, row)) > 1), None)
         if wide and sum(map(bool, columns)) == 1 and not self._names_in(columns):

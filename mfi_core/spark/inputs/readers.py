@@ -186,7 +186,7 @@ class FileReader:
         """CSV rows by position, as text. One of another width also has its TEXT."""
         reader = self._reader(
             "csv",
-            escape=text.quote_of(self._settings),
+            escape=self._settings.quote,
             multiLine="true",
             # Left to detect it, the parser runs rows together where the line ends are mixed.
             lineSep=layout.newline,
@@ -222,7 +222,7 @@ class FileReader:
     def _csv_records(self, paths: Sequence[str], layout: Layout, located: bool) -> DataFrame:
         """Ragged rows as they were written, each of which may span lines."""
         frame = self._parsed(paths, layout, ["first"], located)
-        quote = text.quote_of(self._settings)
+        quote = self._settings.quote
         only = F.concat(F.lit(quote), F.replace("first", F.lit(quote), F.lit(quote * 2)))
         # A cell that ends its file with a line break was never closed.
         only = F.concat(only, F.when(F.col("first").endswith("\n"), "").otherwise(quote))
@@ -244,7 +244,7 @@ class FileReader:
             raw.isNull() | raw.rlike(f'[^\\s"{regex(str(layout.separator))}]')
         )
         used = [quoted(column) for column, name in aliases.items() if settings.reads(name)]
-        cells = text.cells_of(raw, layout.separator, text.quote_of(settings))
+        cells = text.cells_of(raw, layout.separator, settings.quote)
         problem = F.coalesce(
             text.bad_bytes(F.expr(f"concat_ws('', {', '.join(used) or 'NULL'})"), settings),
             F.when(raw.isNotNull(), text.wrong_width(cells, layout)),

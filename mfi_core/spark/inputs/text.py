@@ -26,11 +26,6 @@ def bad_bytes(text: Column, settings: InputSettings) -> Column:
     return F.when(garbled(text), not_text(settings.encoding))
 
 
-def quote_of(settings: InputSettings) -> str:
-    given = settings.source_option("quote")
-    return '"' if given is None else given
-
-
 def cells_of(line: Column, separator: str | None, quote: str) -> Column:
     """A line's cells, with their quotes taken off; null if one of them is never closed."""
     if separator is None:
@@ -59,7 +54,7 @@ def wrong_width(cells: Column, layout: Layout) -> Column:
     width = len(layout.columns)
     least = max((i + 1 for i, name in enumerate(layout.columns) if name), default=width)
     beyond = F.array_join(F.slice(cells, width + 1, 2**30), "").rlike(r"\S")
-    counted = message("it has ", F.size(cells), f" cells where there are {width} columns")
+    counted = message(f"it should have {width} cells, and has ", F.size(cells))
     return F.when(cells.isNull(), UNCLOSED_QUOTE).when((F.size(cells) < least) | beyond, counted)
 
 
@@ -95,7 +90,7 @@ def basket_table(lines: DataFrame, layout: Layout, origin: str, settings: InputS
     columns = {name: F.trim(F.get(cells, i)) for name, i in used.items()}
     unclosed = f"{UNCLOSED_QUOTE}; if a cell holds a line break, give --option multiLine=true"
     problem = problem.when(cells.isNull(), unclosed)
-    frame = _split(lines, layout.separator, quote_of(settings))
+    frame = _split(lines, layout.separator, settings.quote)
     return Table(
         frame.withColumns({"line": line, **columns, BASKET: basket, PROBLEM: problem}), origin
     )
@@ -103,7 +98,7 @@ def basket_table(lines: DataFrame, layout: Layout, origin: str, settings: InputS
 
 def cell_table(lines: DataFrame, layout: Layout, origin: str, settings: InputSettings) -> Table:
     """Lines whose cells are the layout's columns; any number of cells, if it has none."""
-    frame = _split(lines, layout.separator, quote_of(settings))
+    frame = _split(lines, layout.separator, settings.quote)
     return _bound(frame, layout, origin, settings)
 
 

@@ -33,6 +33,8 @@ from mfi_core.store.carry import InputFile
         ({"a.csv": "a,b\nc\nd,e,f\n"}, {}, "Try --baskets"),
         ({"a.csv": "order,item\n1,a\n"}, {"fields": "itme"}, "did you mean 'item'"),
         ({"a.csv": "x\na\n"}, {"fields": "x", "lookup": "nowhere.csv:x"}, "no file nowhere.csv"),
+        ({"a.dat": "# from SPMF\n1 2\n3\n4 5\n"}, {}, "--skip-lines 1, or --no-header"),
+        ({"a.csv": "Sales,\n,\nx,y\na,b\n"}, {"baskets": True, "header": True}, "--skip-lines 2"),
         ({"a.arff": "a,b\n"}, {"one_hot": True}, "no @attribute"),
     ],
 )

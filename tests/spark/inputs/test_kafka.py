@@ -107,7 +107,7 @@ def test_delimited_values_behind_a_password_and_a_bad_record(broker, tmp_path):
     assert not output.exists()
     said = broker.mfi(*job(PASSWORD), "--bad-rows=skip")
     assert counts(output) == {"host=a status=200": 2, "host=b status=500": 1}
-    kept = [path.read_text() for path in output.glob("bad-rows/*/*.json")]
+    kept = [path.read_text() for path in output.glob("bad_rows/*/*.json")]
     places = Counter(json.loads(line)["file"][:22] for line in "".join(kept).splitlines())
     assert places == {"topic cells, partition": 2}
     stored = b"".join(path.read_bytes() for path in output.rglob("*") if path.is_file())
@@ -123,5 +123,5 @@ def test_the_recipe_for_clicks(broker, tmp_path):
 
 def test_a_preview_of_baskets_and_a_topic_that_is_not_there(broker):
     topic = broker.send("baskets", ["a b"] * 3)
-    assert broker.mfi("preview", topic, "--baskets", "--json").count('["a","b"]') == 3
+    assert broker.mfi("preview", topic, "--baskets", "--json").count('["a", "b"]') == 3
     assert "no topic 'basketsx'" in broker.mfi("preview", topic + "x", "--baskets", status=2)

@@ -75,7 +75,7 @@ def test_a_bad_row_stops_the_run_until_its_file_is_mended_removed_or_skipped(inp
     run(*shape, "--bad-rows=skip")
     assert counts(run.output) == {"a": 1, "b": 1, "d": 1}
     assert status(run.output)["bad_rows"] == 1
-    kept = "".join(path.read_text() for path in run.output.glob("bad-rows/*/*.json"))
+    kept = "".join(path.read_text() for path in run.output.glob("bad_rows/*/*.json"))
     file = str(inputs.folder / "3.csv")
     assert json.loads(kept) == {"file": file, "row": 3, "problem": "it has no k", "text": ",e"}
 

@@ -149,8 +149,8 @@ def test_json_as_lines_as_one_array_and_as_one_record(inputs):
 def test_malformed_rows_are_named_by_their_line(inputs):
     inputs.write("a.csv", 'order,item\n\n1,"a\n\nb"\n2,c,d\n\n3\n,e\n4,f\n5,"g\n6,h\n')
     assert inputs.bad_rows(**ORDER_LINES) == {
-        6: "it has 3 cells where there are 2 columns",
-        8: "it has 1 cells where there are 2 columns",
+        6: "it should have 2 cells, and has 3",
+        8: "it should have 2 cells, and has 1",
         9: "it has no order",
         11: "a quote is opened and not closed",
     }
