@@ -74,9 +74,10 @@ def rows(table):
     )
 
 
-def published(output):
+def published(output, marked_only=False):
     """{number: rows} of every snapshot, as a reader with nothing of ours installed finds it."""
     folders = Path(output).glob("snapshots/snapshot=*")
+    folders = [path for path in folders if not marked_only or (path / "_SUCCESS").exists()]
     return {int(path.name.split("=")[1]): rows(pq.read_table(path)) for path in folders}
 
 

@@ -14,7 +14,7 @@ def properties(given: object) -> dict[str, str]:
         if not all(key and equals for key, equals, _ in pairs):
             raise ValueError("write it as KEY=VALUE, such as spark.driver.memory=4g")
         return {key.strip(): value for key, _, value in pairs}
-    flat = {}
+    flat: dict[str, str] = {}
     for key, value in given.items():
         if isinstance(value, dict):
             flat |= {f"{key}.{inner}": text for inner, text in properties(value).items()}

@@ -1,5 +1,6 @@
 """Windows and snapshots, each as one commit. The stream feeds this; it starts no Spark itself."""
 
+import re
 from collections.abc import Callable
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -10,6 +11,7 @@ from mfi_core.errors import DamagedState, TooManyItemsets
 from mfi_core.settings import Settings
 from mfi_core.spark.progress import Progress, counted
 from mfi_core.store import layout
+from mfi_core.store.journal import damaged
 from mfi_core.store.manifest import FileRecord, SnapshotRecord, WindowRecord
 from mfi_core.store.state import State
 from mfi_core.store.writer import Store
@@ -19,6 +21,13 @@ if TYPE_CHECKING:
     from mfi_core.spark.runner import SparkRunner
 
 T = TypeVar("T")
+
+# How the JVM reports a file that is not what was written, before our own checksums see it.
+_CORRUPT = re.compile(
+    r"ChecksumException|ParquetDecodingException|not a Parquet file|can not read class"
+    r"|FAILED_TO_UNCOMPRESS|PARSING_ERROR|CRC checksum verification failed"
+)
+_MENDED = "the forest is damaged, and is rebuilt from the history"
 
 
 class Job:
@@ -35,6 +44,8 @@ class Job:
 
     def resume(self) -> None:
         """Take the snapshot that a killed run was about to take, before any new window."""
+        if self._store.committed.state.summary and not self._store.manifest.state.summary:
+            self._progress.notice(_MENDED)
         if self._store.committed.owed and (snapshot := self._snapshot_if_due()):
             self._progress.done(None, snapshot)
 
@@ -159,12 +170,21 @@ class Job:
         """Run a step on the state. If it meets damage, try once more on a rebuilt forest."""
         store = self._store
         try:
-            return step(store.manifest.state)
+            return self._reading_state(step)
         except DamagedState:
             if self._settings.algorithm != "exact" or store.manifest.state.summary is None:
                 raise
         store.drop_summary()
         self._refresh()
-        result = step(store.manifest.state)
-        self._progress.notice("the forest was damaged, and has been rebuilt from the history")
+        result = self._reading_state(step)
+        self._progress.notice(_MENDED)
         return result
+
+    def _reading_state(self, step: Callable[[State], T]) -> T:
+        try:
+            return step(self._store.manifest.state)
+        except Exception as error:
+            if not _CORRUPT.search(str(error)):
+                raise
+            piece = re.search(rf"{layout.DATA}/[\w-]+", str(error))
+            raise damaged(self._store.files, piece[0] if piece else layout.DATA) from error

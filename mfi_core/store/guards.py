@@ -101,9 +101,7 @@ def _duration(length: int) -> str:
 def _within(mining: MiningSettings, before: MiningSettings) -> bool:
     if before.last:
         return (seconds(mining.last) if mining.last else math.inf) <= seconds(before.last)
-    if before.last_windows:
-        return (mining.last_windows or math.inf) <= before.last_windows
-    return not mining.sliding
+    return (mining.last_windows or math.inf) <= (before.last_windows or math.inf)
 
 
 def _span_phrase(mining: MiningSettings) -> str:

@@ -77,7 +77,7 @@ class Manifest(Record):
     bad_rows: int = 0
     owed: bool = False  # the latest snapshot is for another window or other settings
     first_kept: int = 1  # snapshots below this number were removed
-    staged: dict[str, str] = Field({})  # public name -> the private folder that moves there
+    staged: dict[str, str] = Field(default={})  # public name -> the folder that moves there
     files: Journal[FileRecord] = Journal[FileRecord]()
     windows: Journal[WindowRecord] = Journal[WindowRecord]()
     snapshots: Journal[SnapshotRecord] = Journal[SnapshotRecord]()

@@ -50,28 +50,34 @@ class Store:
         self._begun = False
         self._recent = _read_manifests(files)
         mining = MiningSettings(**{n: getattr(settings, n) for n in MiningSettings.model_fields})
-        self.manifest = blank = Manifest(mining=mining, input=settings.meaning())
-        if not self._recent:
-            return
-        stored = self._recent[-1]
+        self.manifest = Manifest(mining=mining, input=settings.meaning())
+        self._anew = True  # whether Spark is to start from a new checkpoint
+        if self._recent and self._goes_on(self.committed):
+            self._adopt(self.committed, mining)
+
+    def _goes_on(self, stored: Manifest) -> bool:
+        """While no transaction has been found, other settings read the input again."""
         try:
-            guards.check_settings(stored, mining, blank.input)
+            guards.check_settings(stored, self.manifest.mining, self.manifest.input)
         except MfiError:
-            if stored.state.windows or stored.carry:
+            if stored.state.windows or (stored.carry and stored.carry.saved):
                 raise
-            # No transaction was ever found, so the input is read again as the new settings say.
-            return
+            return False
+        return True
+
+    def _adopt(self, stored: Manifest, mining: MiningSettings) -> None:
         self.manifest = stored
-        whole = guards.check_pieces(files, stored)
-        if settings.new_checkpoint and stored.query:
-            self._forget_checkpoint()
-        elif stored.query:
-            self.checkpoint.check(stored)
-        if not whole:
+        if not guards.check_pieces(self.files, stored):
             self.drop_summary()
-        if mining != stored.mining:
-            same = mining.model_dump(exclude=_LIMITS) == stored.mining.model_dump(exclude=_LIMITS)
-            self.amend(mining=mining, owed=stored.owed or (stored.state.windows > 0 and not same))
+        if stored.query is None:
+            self._anew = self.checkpoint.committed() > 0
+        elif self._settings.new_checkpoint:
+            self._forget_checkpoint()
+        else:
+            self.checkpoint.check(stored)
+            self._anew = False
+        same = mining.model_dump(exclude=_LIMITS) == stored.mining.model_dump(exclude=_LIMITS)
+        self.amend(mining=mining, owed=stored.owed or (stored.state.windows > 0 and not same))
 
     @property
     def committed(self) -> Manifest:
@@ -87,9 +93,7 @@ class Store:
         if self._recent:
             self._publish()
         self._begun = True
-        if self.manifest.query is None and (
-            self._recent[-1:] != [self.manifest] or self.checkpoint.committed()
-        ):
+        if self._anew:
             self.checkpoint.delete()
             self.commit()
 
