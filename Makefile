@@ -41,7 +41,7 @@ bench: .venv/bench java ## Measure speed against PyFIM and MLlib
 papers: .venv/bench java ## Repeat the papers' experiments
 	$(BIN)/python -m tests.benchmarks.papers
 
-kills: install ## Kill the driver 50 times, and a worker in each mode
+kills: install ## Kill the driver 50 times, and in each mode kill a worker and fill a disk
 	$(LONG_RUN).kills
 	$(BIN)/pytest -m long
 

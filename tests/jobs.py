@@ -24,6 +24,8 @@ MODES = {
     "dsm-mfi": {"min_support": 0.1, "algorithm": "dsm-mfi", "epsilon": 0.05},
     "suffixminer": {"min_support": 0.1, "algorithm": "suffixminer", "epsilon": 0.05},
 }
+# For slow tests: CI takes the default mode, and `make kills` the others.
+MODES_IN_TURN = ["exact", *(pytest.param(mode, marks=pytest.mark.long) for mode in list(MODES)[1:])]
 
 
 def flags(settings):

@@ -1,7 +1,6 @@
 """What `make dist` builds, on a standalone master and two workers that have none of it."""
 
 import os
-import re
 import subprocess
 from contextlib import ExitStack
 from pathlib import Path
@@ -11,7 +10,7 @@ import pyspark
 import pytest
 
 from tests.conftest import QUICK_JVM
-from tests.jobs import MODES, concurrent_reader, flags, mfi, published, write_windows
+from tests.jobs import MODES, MODES_IN_TURN, concurrent_reader, flags, mfi, published, write_windows
 from tests.operations.processes import family, free_ports, kill, running, wait_for
 
 pytestmark = pytest.mark.servers
@@ -76,13 +75,10 @@ def submit(cluster, *arguments):
     return running(command, env=BARE, cwd=ROOT)
 
 
-@pytest.mark.parametrize(
-    "mode",
-    [pytest.param(mode, marks=pytest.mark.long) if mode != "exact" else mode for mode in MODES],
-)
+@pytest.mark.parametrize("mode", MODES_IN_TURN)
 def test_a_killed_worker_changes_no_snapshot(spark, dist, cluster, tmp_path, mode):
     source, output = tmp_path / "in", tmp_path / "out"
-    write_windows(source, range(6))
+    write_windows(source, range(5))
     options = [*flags(MODES[mode]), "--files-per-window=1"]
     assert mfi("run", source, tmp_path / "undisturbed", *options).status == 0
     expected = published(tmp_path / "undisturbed")
@@ -91,7 +87,7 @@ def test_a_killed_worker_changes_no_snapshot(spark, dist, cluster, tmp_path, mod
         wait_for(lambda: len(published(output)) >= 2 or job.poll() is not None, 400)
         assert job.poll() is None
         for folder, worker in cluster.workers.items():
-            pythons = [p for p in family(worker) if re.search("python", p.name())]
+            pythons = [p for p in family(worker) if "python" in p.name()]
             assert pythons and all(Path(p.cwd()).is_relative_to(folder) for p in pythons)
             assert all(p.cmdline()[0] == "./environment/bin/python" for p in pythons)
         kill(family(worker))

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from tests.jobs import MODES, concurrent_reader, flags, mfi, published, write_windows
+from tests.jobs import MODES, MODES_IN_TURN, concurrent_reader, flags, mfi, published, write_windows
 
 pytestmark = pytest.mark.servers
 
@@ -24,7 +24,7 @@ def disk(tmp_path):
     subprocess.run(["umount", "--lazy", folder], check=True)
 
 
-@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("mode", MODES_IN_TURN)
 def test_a_full_disk_changes_no_snapshot(spark, disk, tmp_path, mode):
     source, output, ballast = tmp_path / "in", disk / "out", disk / "ballast"
     options = [*flags(MODES[mode]), "--files-per-window=1"]
