@@ -97,7 +97,9 @@ class Listed:
     def _inside(self, itemsets: pa.Array) -> np.ndarray:
         if self.record.kind == "all" or not len(itemsets) or not len(self.table):
             return np.zeros(len(itemsets), bool)
-        miner = StreamMiner(min_count=len(self.table))
+        miner = StreamMiner(
+            min_count=len(self.table), max_basket=pc.max(self.table["size"]).as_py()
+        )
         miner.update(self.table["items"])
         return Source(miner.runner, miner.settings, miner.state).counts(itemsets).count > 0
 

@@ -4,15 +4,8 @@ from typing import Any
 
 import numpy as np
 from bokeh.embed import json_item
-from bokeh.models import (
-    ColorBar,
-    FixedTicker,
-    HoverTool,
-    Legend,
-    LegendItem,
-    LogColorMapper,
-    NumeralTickFormatter,
-)
+from bokeh.models import FixedTicker, HoverTool, LogColorMapper, NumeralTickFormatter
+from bokeh.models.annotations.legends import ColorBar, Legend, LegendItem
 from bokeh.palettes import Category10, RdBu11, interp_palette
 from bokeh.plotting import figure
 from bokeh.resources import Resources
@@ -56,7 +49,7 @@ def pairs_chart(pairs: Pairs, labels: list[str]) -> Any:
         "y": [names[place] for place in row],
         "first": [labels[place] for place in row],
         "second": [labels[place] for place in column],
-        "count": pairs.count[row, column].astype(float),
+        "count": pairs.together[row, column].astype(float),
         "lift": lift,
         "shade": lift.clip(1 / reach, reach),
     }
@@ -75,7 +68,7 @@ def pairs_chart(pairs: Pairs, labels: list[str]) -> Any:
     ]
     chart.add_tools(HoverTool(tooltips=tips))
     chart.ygrid.visible = False
-    chart.xaxis.major_label_orientation = 0
+    chart.xaxis.major_label_orientation = "vertical"
     return json_item(chart)
 
 

@@ -77,7 +77,8 @@ def _changes(source: Source, wanted: Listing) -> dict[str, Any]:
     """Only short sets are compared, which spares a second and third full search."""
     short = {"top": _CHANGES, "sort": None, "max_size": max(wanted.min_size or 0, 2)}
     try:
-        table = compare(*_latest_sides(source), wanted.model_copy(update=short))
+        before, after = _latest_sides(source)
+        table = compare(before, after, wanted.model_copy(update=short))
     except DamagedState:
         raise
     except MfiError as error:

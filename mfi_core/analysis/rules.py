@@ -109,7 +109,7 @@ def _any_consequent(source: Source, scope: Scope, max_size: int | None) -> Found
         by_size = levels(codes, sizes)
         # Every item is frequent by itself, so the first level is in the order of the labels.
         singles = below = counts[next(by_size).rows] if len(table) else counts
-        best = np.full((len(singles), 1), -1.0)
+        best: np.ndarray = np.full((len(singles), 1), -1.0)
         for level in by_size:
             both, size = counts[level.rows], level.codes.shape[1]
             best_here = np.empty(level.codes.shape)
@@ -137,7 +137,7 @@ def _one_consequent(source: Source, scope: Scope, max_size: int | None, target: 
     overall = source.counts(table["items"], scope).count
 
     def candidates() -> Iterator[Candidates]:
-        best = np.full(1, -1.0)
+        best: np.ndarray = np.full(1, -1.0)
         for level in levels(codes, sizes):
             both, given = counts[level.rows], overall[level.rows]
             shorter = best[level.subsets].max(axis=1)

@@ -27,7 +27,7 @@ class Pairs(NamedTuple):
     """Square matrices over `items`, in an order that keeps companions side by side."""
 
     items: pa.Array
-    count: np.ndarray
+    together: np.ndarray
     lift: np.ndarray  # NaN on the diagonal, and where the count is too uncertain
 
 

@@ -1,0 +1,99 @@
+import csv
+import json
+import subprocess
+import sys
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mfi_core import MfiError
+from mfi_core.analysis.export import check_destination, json_lines, replace_file
+from mfi_core.cli.printing import print_record, print_table
+from tests.analysis.streams import quickly
+
+ODD = ["=1+1", "@x", "a, b", 'say "hi"', "\x1b[2J", "[bold]x[/]", "two\nlines", "\u202eevil", "茶"]
+TABLE = pa.table({"items": [[item] for item in ODD], "label": ODD, "count": range(-1, 8)})
+
+
+@quickly
+@given(st.lists(st.tuples(st.lists(st.text()), st.floats(allow_nan=False, allow_infinity=False))))
+def test_json_lines_read_back_the_same(rows):
+    records = [{"items": items, "support": support} for items, support in rows]
+    schema = pa.schema({"items": pa.list_(pa.string()), "support": pa.float64()})
+    text = b"".join(json_lines(pa.Table.from_pylist(records, schema)[1:]))
+    assert [json.loads(line) for line in text.split(b"\n")[:-1]] == records[1:]
+
+
+def test_json_has_no_infinity_and_keeps_floats_floats(capsys):
+    print_record({"conviction": float("inf"), "lift": 2.0, "exact": True}, as_json=True)
+    assert capsys.readouterr().out == '{"conviction": null, "lift": 2.0, "exact": true}\n'
+
+
+def test_people_get_aligned_columns_with_the_items_last(capsys):
+    table = pa.table({"items": [["a", "b"], ["c"]], "count": [1200, 5], "support": [0.5, None]})
+    print_table(table, title="Title", notes=["Note"])
+    assert capsys.readouterr().out.splitlines() == [
+        "Title",
+        "",
+        "count  support  items",
+        "1,200   50.00%  a, b",
+        "    5        -  c",
+        "",
+        "Note",
+    ]
+
+
+def test_items_cannot_steer_the_terminal(capsys):
+    print_table(TABLE, title=ODD[4])
+    lines = capsys.readouterr().out.split("\n")
+    assert all(line.isprintable() for line in lines)
+    shown = ["=1+1", "@x", '"a, b"', 'say "hi"', r"\x1b[2J", "[bold]x[/]", r"two\nlines"]
+    assert [line.rpartition("  ")[2] for line in lines[3:-1]] == [*shown, r"\u202eevil", "茶"]
+
+
+def test_csv_keeps_items_whole_and_holds_no_formula(tmp_path, capsys):
+    print_table(TABLE, to=tmp_path / "t.csv")
+    assert capsys.readouterr().out == ""
+    with open(tmp_path / "t.csv", newline="", encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))
+    assert [json.loads(row["items"]) for row in rows] == [[item] for item in ODD]
+    assert [row["label"] for row in rows] == ["'=1+1", "'@x", *ODD[2:]]
+    assert rows[0]["count"] == "-1"
+
+
+@pytest.mark.parametrize("rows", [0, len(TABLE)])
+def test_parquet_keeps_the_types(tmp_path, rows):
+    print_table(TABLE[:rows], to=tmp_path / "t.parquet")
+    assert pq.read_table(tmp_path / "t.parquet") == TABLE[:rows]
+
+
+@pytest.mark.parametrize(("name", "cure"), [("t.xlsx", ".csv or .parquet"), ("no/t.csv", "create")])
+def test_a_wrong_destination_is_refused(tmp_path, name, cure):
+    with pytest.raises(MfiError, match=cure):
+        check_destination(tmp_path / name)
+
+
+def test_a_failed_write_leaves_the_earlier_file(tmp_path):
+    def fail(draft):
+        draft.write_text("half")
+        raise OSError(28, "No space left on device")
+
+    (tmp_path / "t.csv").write_text("earlier")
+    with pytest.raises(MfiError, match="No space"):
+        replace_file(tmp_path / "t.csv", fail)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+
+
+def test_a_reader_that_stops_early_is_no_error():
+    code = (
+        "import pyarrow; from mfi_core.cli.printing import print_table;"
+        "print_table(pyarrow.table({'n': range(300_000)}), as_json=True)"
+    )
+    pipe = subprocess.PIPE
+    with subprocess.Popen([sys.executable, "-c", code], stdout=pipe, stderr=pipe) as child:
+        assert child.stdout.readline() == b'{"n": 0}\n'
+        child.stdout.close()
+        assert (child.stderr.read(), child.wait()) == (b"", 0)
