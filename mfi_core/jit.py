@@ -4,9 +4,11 @@ Each kernel is always called with the same types, so it is compiled once. Kernel
 and start no threads, so callers decide on parallelism.
 """
 
-import os
+import hashlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
@@ -23,14 +25,24 @@ _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 at = np.uint64
 
 
-def kernel(function: F, nogil: bool = True) -> F:
+def kernel(function: F, *, nogil: bool = True) -> F:
     """Compile on first call, and cache the machine code wherever Numba can write it."""
     compiled = numba.njit(nogil=nogil, **_OPTIONS)(function)
     # Code imported from an archive has no source file to cache beside.
-    if os.path.isfile(function.__code__.co_filename):
+    if Path(function.__code__.co_filename).is_file():
+        # Numba notices a change only in the kernel's own file, and names its cache after it.
+        function.__qualname__ += f"_{_shared_source()}"
         with suppress(RuntimeError):  # no writable folder
             compiled.enable_caching()
     return compiled
+
+
+@cache
+def _shared_source() -> str:
+    """A digest of the files whose compiled code other files call."""
+    here = Path(__file__)
+    files = [here, *here.parent.glob("summary/*.py"), *here.parent.glob("search/*.py")]
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sorted(files)))).hexdigest()[:12]
 
 
 def step(function: F) -> F:

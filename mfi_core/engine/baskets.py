@@ -7,15 +7,16 @@ from typing import Any
 
 import pyarrow as pa
 
+from mfi_core.engine.python_lists import plain_lists
 from mfi_core.errors import MfiError
 
 _FIRST_CHUNK = 1 << 10  # baskets
-_CHUNK_ITEMS = 1 << 18
+_CHUNK_ITEMS = 1 << 20
 _CURE = "each basket must be a list, tuple or set of strings or integers"
 
 
 def to_arrays(baskets: Any) -> Iterator[pa.Array]:
-    """List arrays of a size that stays in the cache."""
+    """List arrays, each about a block long."""
     if hasattr(baskets, "columns") or isinstance(baskets, str | bytes | dict):
         raise MfiError(f"baskets cannot be a {type(baskets).__name__}; give one column of lists")
     if hasattr(getattr(baskets, "dtype", None), "pyarrow_dtype"):
@@ -30,11 +31,13 @@ def to_arrays(baskets: Any) -> Iterator[pa.Array]:
     rest, size = iter(baskets), _FIRST_CHUNK
     while chunk := list(islice(rest, size)):
         array = _checked(_convert(chunk))
-        size = _CHUNK_ITEMS * len(array) // max(len(array.values), len(array)) + 1
+        size = _CHUNK_ITEMS * len(array) // max(len(array.values), 4 * len(array)) + 1
         yield array
 
 
 def _convert(chunk: list[Any]) -> pa.Array:
+    if (array := plain_lists(chunk)) is not None:
+        return array
     try:
         array = pa.array(chunk, from_pandas=True)
         if pa.types.is_list(array.type) and _is_item(array.type.value_type):

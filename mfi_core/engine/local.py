@@ -102,9 +102,6 @@ class LocalRunner:
         shares = [makers[k::n] for k in range(min(n, len(makers)))]
         return LocalFlow([partial(map, call, share) for share in shares], n)
 
-    def itemsets(self, answer: Any) -> pa.Table:
-        return answer.table()
-
     def save(self, flow: LocalFlow, kind: str) -> tuple[Saved, list[Any]]:
         parcels, notes = flow.gather()
         return self.put(parcels, kind), notes

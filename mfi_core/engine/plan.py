@@ -64,15 +64,20 @@ def deal(work: np.ndarray, partitions: int, start: int = 0) -> np.ndarray:
 def plan_search(counts: np.ndarray, transactions: int, partitions: int) -> Plan:
     """Plan for items with these counts, by rank. Those with a count of 0 are not searched."""
     work = estimate_work(counts, transactions)
-    split = np.flatnonzero(work > work.sum() / partitions)
-    pieces = np.zeros((SPLIT + len(split), len(counts)))
-    pieces[WHOLE] = work
-    pieces[WHOLE, split], pieces[LONE, split] = 0, 1
+    share = work.sum() / partitions
+    split = np.flatnonzero(work > share)
+    # Each piece of work is dealt out whole. `pieces[group, rank]` numbers it, or is -1.
+    pieces = np.full((SPLIT + len(split), len(counts)), -1)
+    pieces[WHOLE] = np.where((work > 0) & (work <= share), np.arange(len(counts)), -1)
+    pieces[LONE, split] = split
+    sizes = [np.where(work <= share, work, 0)]
     for group, suffix in enumerate(split, SPLIT):
-        pieces[group, suffix + 1 :] = work[suffix + 1 :] * counts[suffix] / transactions
-    owners = np.full(pieces.shape, -1, np.int32)
-    owners[pieces > 0] = deal(pieces[pieces > 0], partitions)
-    return Plan(partitions, owners, split)
+        seconds = suffix + 1 + np.flatnonzero(work[suffix + 1 :])
+        slices = deal(work[seconds], int(2 * work[suffix] / share))
+        pieces[group, seconds] = sum(map(len, sizes)) + slices
+        sizes.append(np.bincount(slices, work[seconds]) * counts[suffix] / transactions)
+    owners = np.append(deal(np.concatenate(sizes), partitions), np.int32(-1))
+    return Plan(partitions, owners[pieces], split)
 
 
 def rank_blocks(labels: pa.Array, parcels: Iterable[Parcel]) -> Iterator[Rows]:

@@ -56,8 +56,10 @@ class Flow(Protocol):
 class Runner(Protocol):
     """Runs flows and keeps what they produce."""
 
-    parallelism: int
     task_items: int  # how many items one task should hold at most
+
+    @property
+    def parallelism(self) -> int: ...
 
     def load(self, saved: Sequence[Saved], *, bodies: bool = True) -> Flow: ...
 

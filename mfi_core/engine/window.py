@@ -83,8 +83,8 @@ def _append(
     if (key := keys.returning(runner, window, earlier)) is not None:
         if not exact:
             raise MfiError(
-                f"transaction {key!r} has rows in the previous window too, and {settings.algorithm} "
-                "cannot regroup them; use --algorithm exact, or keep a key's rows in one window"
+                f"transaction {key!r} has rows in the previous window too, which only --algorithm "
+                "exact can regroup; use that, or keep a key's rows in one window"
             )
         part = keys.regroup(runner, settings, [*earlier, part]) or part
         added = part.transactions - sum(old.transactions for old in earlier)
@@ -95,6 +95,7 @@ def _append(
         windows=state.windows + 1,
         transactions=state.transactions + added,
         rebuilds=state.rebuilds,
+        regrouped_at=state.windows + 1 if notices else state.regrouped_at,
         integer_items=all(integers) if integers else None,
         history=(*parts, part),
         previous=part if part.keys and not exact else None,

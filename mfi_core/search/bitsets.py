@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mfi_core.jit import at, loop, lowest_bit, mix, popcount, slot_of, step, table_bits
+from mfi_core.jit import at, loop, lowest_bit, mix, popcount, slot_of, table_bits
+from mfi_core.search.found import NO_ROOM
 from mfi_core.summary.projection import Projection, tail_at
 
 MAXIMAL, CLOSED, ALL = range(3)
@@ -32,7 +33,7 @@ _NODE = np.dtype(
 
 
 class Stack(NamedTuple):
-    """The nodes on the current path, each with its tail rarest first.
+    """The nodes on the current path, each with its tail rarest first, and their words.
 
     The first `room` of `masks` and `mask_counts` take the sets found. The rest holds each node's
     list of the sets found before it.
@@ -42,76 +43,102 @@ class Stack(NamedTuple):
     bits: np.ndarray
     counts: np.ndarray
     sources: np.ndarray
+    words: np.ndarray
     masks: np.ndarray
     mask_counts: np.ndarray
     room: int
 
 
-def new_stack(room: int) -> Stack:
-    return Stack(
-        np.zeros(WORD + 1, _NODE),
-        np.zeros((WORD + 1, WORD), np.uint64),
-        np.zeros((WORD + 1, WORD), np.int64),
-        np.zeros(WORD, np.int64),
-        np.empty(4 * room, np.uint64),
-        np.empty(4 * room, np.int64),
-        room,
+class Paths(NamedTuple):
+    """Scratch for the distinct paths of a root: `table` hashes a mask to its number plus one."""
+
+    table: np.ndarray
+    masks: np.ndarray
+    weights: np.ndarray
+    free_bits: np.ndarray
+
+
+def allocate(projection: Projection, n_items: int, room: int) -> tuple[Stack, Paths]:
+    """Space for the worst case of any suffix. What is never touched costs no memory."""
+    n_rows = int(np.diff(projection.suffixes.starts[: n_items + 1]).max(initial=0))
+    weights = projection.rows.weights
+    digits = np.log2(weights[weights > 1])  # beyond the first; merging rows never adds any
+    width = int(n_rows + min(digits.sum(), n_rows * digits.max(initial=0))) // WORD + WORD + 1
+    size = min(n_items, WORD)
+    stack = Stack(
+        nodes=np.zeros(WORD + 1, _NODE),
+        bits=np.zeros((WORD + 1, WORD), np.uint64),
+        counts=np.zeros((WORD + 1, WORD), np.int64),
+        sources=np.zeros(WORD + 1, np.int64),
+        words=np.empty(width * ((size + 1) * (size + 2) // 2 + 1), np.uint64),
+        masks=np.empty(4 * room, np.uint64),
+        mask_counts=np.empty(4 * room, np.int64),
+        room=room,
     )
+    by_path = (np.empty(n_rows, np.uint64) for _ in range(2))
+    return stack, Paths(np.empty(4 * n_rows + 8, np.uint32), *by_path, np.empty(WORD + 1, np.int64))
 
 
-@step
-def build_bitsets(
-    projection: Projection, suffix: int, bit_of: np.ndarray, size: int
-) -> tuple[np.ndarray, int]:
-    """The words of the root, with room for the nodes below it, and its width."""
+@loop
+def merge_paths(
+    projection: Projection, suffix: int, bit_of: np.ndarray, size: int, paths: Paths
+) -> int:
+    """Turn what follows `suffix` into distinct masks of `size` bits, and give their number."""
     rows, (starts, places) = projection
-    n_rows = starts[suffix + 1] - starts[suffix]
-    bits = min(table_bits(n_rows), size + 1)
-    table = np.zeros(1 << bits, np.uint32)  # a path's number plus one
-    paths, weights = np.empty(n_rows, np.uint64), np.empty(n_rows, np.uint64)
+    table, masks, weights, _ = paths
+    bits = min(table_bits(starts[suffix + 1] - starts[suffix]), size + 1)
+    for slot in range(1 << bits):
+        table[slot] = 0
     n_paths = 0
     for k in range(starts[suffix], starts[suffix + 1]):
         start, end, weight = tail_at(rows, places[at(k)])
-        path = np.uint64(0)
+        mask = np.uint64(0)
         for position in range(start, end):
-            path |= bit_of[rows.items[at(position)]]
-        if popcount(path) < 2:  # single items have been counted
+            mask |= bit_of[rows.items[at(position)]]
+        if popcount(mask) < 2:  # single items have been counted
             continue
-        slot = slot_of(mix(np.int64(path)), bits)
-        while table[slot] and paths[table[slot] - at(1)] != path:
-            slot = (slot + 1) & (len(table) - 1)
-        if table[slot]:
-            weights[table[slot] - at(1)] += at(weight)
+        slot = slot_of(mix(np.int64(mask)), bits)
+        while table[at(slot)] and masks[table[at(slot)] - at(1)] != mask:
+            slot = (slot + 1) & ((1 << bits) - 1)
+        if table[at(slot)]:
+            weights[table[at(slot)] - at(1)] += at(weight)
         else:
-            paths[n_paths], weights[n_paths] = path, weight
+            masks[at(n_paths)], weights[at(n_paths)] = mask, weight
             n_paths += 1
-            table[slot] = n_paths
+            table[at(slot)] = n_paths
+    return n_paths
 
-    free = np.zeros(WORD + 1, np.int64)  # the next bit of each digit's block
+
+@loop
+def lay_out(paths: Paths, n_paths: int, size: int, words: np.ndarray) -> int:
+    """Write the root's words, and give its width."""
+    _, masks, weights, free = paths
+    any_weight, n_digits = np.uint64(0), 0
     for k in range(n_paths):
-        digits = weights[k]
-        while digits:
-            free[lowest_bit(digits) + 1] += 1
-            digits &= digits - at(1)
-    for digit in range(WORD):
-        free[digit + 1] = free[digit] + (free[digit + 1] + WORD - 1) // WORD * WORD
-    width = free[WORD] // WORD
-    words = np.empty(width * ((size + 1) * (size + 2) // 2 + 1), np.uint64)
+        any_weight |= weights[k]
+    free[0] = 0
+    while any_weight >> at(n_digits):
+        n_bits = 0
+        for k in range(n_paths):
+            n_bits += np.int64(weights[k] >> at(n_digits)) & 1
+        free[n_digits + 1] = free[n_digits] + (n_bits + WORD - 1 & -WORD)
+        n_digits += 1
+    width = free[n_digits] >> 6
     for word in range(width * (size + 1)):
         words[word] = 0
     for k in range(n_paths):
         digits = weights[k]
         while digits:
-            digit = lowest_bit(digits)
+            digit = at(lowest_bit(digits))
             digits &= digits - at(1)
             word, bit = free[digit] >> 6, at(1) << at(free[digit] & 63)
             free[digit] += 1
-            words[word] = digit
-            path = paths[k]
-            while path:
-                words[at((lowest_bit(path) + 1) * width + word)] |= bit
-                path &= path - at(1)
-    return words, width
+            words[at(word)] = digit
+            mask = masks[k]
+            while mask:
+                words[at((lowest_bit(mask) + 1) * width + word)] |= bit
+                mask &= mask - at(1)
+    return width
 
 
 @loop
@@ -140,7 +167,7 @@ def _overlap_all(words: np.ndarray, base: int, size: int, width: int) -> int:
 def _restrict(
     words: np.ndarray, base: int, width: int, pivot: int, sources: np.ndarray, size: int, to: int
 ) -> int:
-    """Write a child's bitsets at `to`, without the words where the pivot is zero; give its width."""
+    """Write a child's bitsets at `to`, less the words where the pivot is zero; give its width."""
     live, n_live = len(words) - width, 0  # the last row is spare
     for k in range(width):
         words[at(live + n_live)] = k
@@ -185,12 +212,10 @@ def _has_count(counts: np.ndarray, start: int, end: int, count: int) -> bool:
 
 
 @loop
-def search_bitsets(
-    words: np.ndarray, stack: Stack, kind: int, threshold: int, max_depth: int
-) -> int:
-    """Search below `stack.nodes[0]`. Returns how many sets were found, or -1 for lack of room."""
-    nodes, bits, counts, sources, masks, mask_counts, room = stack
-    depth = found = 0
+def search_bitsets(stack: Stack, kind: int, threshold: int, max_depth: int) -> int:
+    """Search below `stack.nodes[0]`. Returns how many sets were found, or `NO_ROOM`."""
+    nodes, bits, counts, sources, words, masks, mask_counts, room = stack
+    depth = found = np.int64(0)
     while depth >= 0:
         node = nodes[depth]
         branch = node.next
@@ -202,7 +227,7 @@ def search_bitsets(
         node.rest ^= bit
         start = end = node.known_end
         if found == room or 2 * end - node.known_start + found - node.first_found >= len(masks):
-            return -1
+            return NO_ROOM
 
         if kind != ALL:
             end = _focus(stack, node.known_start, node.known_end, bit, end, kind == CLOSED)
@@ -214,7 +239,7 @@ def search_bitsets(
                 continue
 
         # Count the tail. Absorb the items in every path, and order the others rarest first.
-        head, tail, size, below = node.head | bit, np.uint64(0), 0, depth + 1
+        head, tail, size, below = node.head | bit, np.uint64(0), np.int64(0), depth + 1
         base, width = node.base, node.width
         pivot = base + (branch + 1) * width
         for other in range(branch + 1, node.size if below < max_depth else 0):
@@ -235,7 +260,7 @@ def search_bitsets(
         if kind == MAXIMAL and _covered(masks, start, end, tail):
             continue
         if kind == MAXIMAL and size == 1:
-            head, count, size = head | tail, counts[below, 0], 0
+            head, count, size = head | tail, counts[below, 0], np.int64(0)
         if kind != MAXIMAL or size == 0:
             masks[found], mask_counts[found] = head, count
             found += 1

@@ -13,23 +13,15 @@ import numpy as np
 
 from mfi_core.errors import TooManyItemsets
 from mfi_core.jit import at, kernel, loop, lowest_bit, popcount, step
-from mfi_core.search.bitsets import (
-    ALL,
-    CLOSED,
-    MAXIMAL,
-    WORD,
-    Stack,
-    build_bitsets,
-    new_stack,
-    search_bitsets,
-)
+from mfi_core.search import bitsets
+from mfi_core.search.bitsets import ALL, CLOSED, MAXIMAL, WORD, Paths, Stack
+from mfi_core.search.found import NO_ROOM, Found, allocate, link, number_items, report
 from mfi_core.summary.projection import Projection, count_tails, tail_at
 from mfi_core.summary.rows import Rows, merge_equal, sort_items
 
 KINDS = {"maximal": MAXIMAL, "closed": CLOSED, "all": ALL}
-_FIRST_ROOM = 1 << 20  # itemsets; untouched room costs no memory
-_ITEMS_PER_SET = 32
-_BATCH_ITEMS = 1 << 20
+_FIRST_ROOM = 1 << 20  # itemsets; room that is never touched costs no memory
+_BATCH_ITEMS = 1 << 19
 
 
 class Goal(NamedTuple):
@@ -43,7 +35,8 @@ class Goal(NamedTuple):
 class _Node(NamedTuple):
     """A wide node. Its rows number the tail's items from 0, rarest first.
 
-    `holders[item]` starts a chain in `_Work.links` of the found sets that hold the head and `item`.
+    `holders[item]` starts a chain of the found sets that hold the head and `item`. The root's
+    items are the suffixes, and it has no `counts`.
     """
 
     projection: Projection
@@ -53,21 +46,21 @@ class _Node(NamedTuple):
     cursor: np.ndarray
 
 
-_NEXT, _HEAD_SIZE, _LINKED, _LINKS_END = range(4)
+_NEXT, _END, _HEAD_SIZE, _LINKED, _LINKS_END = range(5)
 
 
 class _Work(NamedTuple):
-    """Scratch arrays, by item or by rank. `counts`, `bit_of` and `code_of` are zero between uses."""
+    """Scratch arrays by item or rank. `counts`, `bit_of` and `code_of` are zero between uses."""
 
     counts: np.ndarray
     seen: np.ndarray
     bit_of: np.ndarray
     code_of: np.ndarray
-    item_of: np.ndarray
     head: np.ndarray
     tail: np.ndarray
     tail_counts: np.ndarray
-    links: np.ndarray  # rows of (found set, next link); link 0 ends a chain
+    stack: Stack
+    paths: Paths
 
 
 def too_many(limit: int) -> TooManyItemsets:
@@ -85,112 +78,88 @@ def todo_mfi(
     An itemset starts with `prefix`, unless that is negative, then its suffix. The rest of it is in
     no order.
     """
-    n_items = len(thresholds)
-    suffix, room = 0, _FIRST_ROOM
-    while suffix < n_items:
-        found = Rows(
-            np.zeros(room + 1, np.uint32),
-            np.empty(min(room * _ITEMS_PER_SET, 2**32 - 1), np.uint32),
-            np.empty(room, np.int64),
-        )
-        work, stack = _new_work(n_items, room), new_stack(room)
-        full = False
-        while suffix < n_items and not full:
-            suffix, size, full = _search(
-                projection, suffix, prefix, thresholds, goal, found, work, stack
-            )
-            if size:
-                items = found.items[: found.offsets[size]]
-                yield Rows(
-                    found.offsets[: size + 1].copy(), items.copy(), found.weights[:size].copy()
-                )
-        if full and not size:  # one suffix alone filled the room
-            if room > goal.limit:
-                raise too_many(goal.limit)
-            room = min(8 * room, goal.limit + 1)
-
-
-def _new_work(n_items: int, room: int) -> _Work:
-    def zeros(dtype: type) -> np.ndarray:
-        return np.zeros(n_items + 1, dtype)
-
-    return _Work(
-        counts=zeros(np.int64),
-        seen=zeros(np.uint32),
-        bit_of=zeros(np.uint64),
-        code_of=zeros(np.uint32),
-        item_of=zeros(np.uint32),
-        head=zeros(np.uint32),
-        tail=zeros(np.uint32),
-        tail_counts=zeros(np.int64),
-        links=np.empty((min(room * _ITEMS_PER_SET, 2**32 - 1), 2), np.uint32),
+    n_items, suffix = len(thresholds), 0
+    room, most = (
+        min(64 * len(projection.rows.items) + 64, _FIRST_ROOM),
+        max(goal.limit + 1, _FIRST_ROOM),
     )
+    ranks, no_holders = np.arange(n_items, dtype=np.uint32), np.zeros(n_items, np.uint32)
+    root = _Node(projection, ranks, thresholds[:0], no_holders, np.array([0, 0, prefix >= 0, 0, 1]))
+    while suffix < n_items:
+        found, work = allocate(n_items, room), _new_work(projection, n_items, room)
+        work.head[0] = max(prefix, 0)
+        while suffix < n_items:
+            suffix, size = _search(root, suffix, thresholds, goal, found, work)
+            if not size:
+                break
+            items = found.items[: found.offsets[size]].copy()
+            yield Rows(found.offsets[: size + 1].copy(), items, found.counts[:size].copy())
+        if suffix < n_items and room == most:  # one suffix alone filled the room
+            raise too_many(goal.limit)
+        room = min(8 * room, most)
+
+
+def _new_work(projection: Projection, n_items: int, room: int) -> _Work:
+    wide, narrow = np.int64, np.uint32
+    dtypes = wide, narrow, np.uint64, narrow, narrow, narrow, wide
+    by_item = (np.zeros(n_items + 1, dtype) for dtype in dtypes)
+    return _Work._make((*by_item, *bitsets.allocate(projection, n_items, room)))
 
 
 @kernel
 def _search(
-    projection: Projection,
-    first: int,
-    prefix: int,
-    thresholds: np.ndarray,
-    goal: Goal,
-    found: Rows,
-    work: _Work,
-    stack: Stack,
-) -> tuple[int, int, bool]:
-    """Fill a batch. Returns the next suffix, the sets found, and whether room ran out."""
-    n_items = len(thresholds)
-    ranks = np.empty(n_items, np.uint32)
-    for rank in range(n_items):
-        ranks[rank] = rank
-    root = _Node(projection, ranks, thresholds, np.zeros(n_items, np.uint32), np.zeros(4, np.int64))
-    root.cursor[_HEAD_SIZE], root.cursor[_LINKS_END], work.head[0] = prefix >= 0, 1, prefix
-    path = [root]
-    n_found = np.int64(0)
-    for suffix in range(first, n_items):
-        if found.offsets[n_found] >= _BATCH_ITEMS:
-            return suffix, n_found, False
-        before, threshold, item, node = n_found, thresholds[suffix], suffix, root
-        while True:
-            count, n_seen = count_tails(node.projection, item, work.counts, work.seen)
-            if len(path) > 1:
-                count = node.counts[item]
-            head_size, size = _classify(node, item, count, n_seen, threshold, goal, work)
-            if count >= threshold:
-                n_found, size = _settle(
-                    node, item, count, head_size, size, goal, found, n_found, work
-                )
-                if size > WORD:
-                    child = _descend(node, item, head_size, size, n_found, work)
-                    whole = _weight_of_whole(child.projection.rows, size)
-                    if goal.kind == MAXIMAL and whole >= threshold:  # the top-down test
-                        for k in range(size):
-                            work.head[head_size + k] = child.ranks[k]
-                        n_found = _report(found, n_found, work.head, head_size + size, whole)
-                    else:
-                        if not _inherit(child, node.holders[item], found, work):
-                            return suffix, before, True
-                        path.append(child)
-                elif size:
-                    n_found = _search_narrow(
-                        node, item, head_size, size, threshold, goal, found, n_found, work, stack
-                    )
-                if n_found < 0:
-                    return suffix, before, True
-
-            while len(path) > 1 and path[-1].cursor[_NEXT] == len(path[-1].ranks):
-                path.pop()
-                _look_up_by_rank(path[-1].ranks, work.item_of, len(path) > 1)
-            if len(path) == 1:
-                break
+    root: _Node, first: int, thresholds: np.ndarray, goal: Goal, found: Found, work: _Work
+) -> tuple[int, int]:
+    """Fill a batch with whole suffixes. Returns the next suffix, and how many sets were found."""
+    found.size[0] = 0
+    for suffix in range(first, len(thresholds)):
+        before = found.size[0]
+        if found.offsets[before] >= _BATCH_ITEMS:
+            return suffix, before
+        root.cursor[_NEXT], root.cursor[_END] = suffix, suffix + 1
+        path = [root]
+        while path:
             node = path[-1]
-            item = node.cursor[_NEXT]
-            node.cursor[_NEXT] += 1
-            while goal.kind != ALL and node.cursor[_LINKED] < n_found:
-                if not _link(node, node.cursor[_LINKED], found, work):
-                    return suffix, before, True
-                node.cursor[_LINKED] += 1
-    return n_items, n_found, False
+            head_size, size = _branch(node, thresholds[suffix], goal, found, work)
+            if found.size[0] == NO_ROOM:
+                return suffix, before
+            if size:
+                path.append(_descend(node, head_size, size, work))
+                _enter(path[-1], node, thresholds[suffix], goal, found, work)
+            else:
+                path.pop()
+    return len(thresholds), found.size[0]
+
+
+@loop
+def _branch(node: _Node, threshold: int, goal: Goal, found: Found, work: _Work) -> tuple[int, int]:
+    """Take a node's next branches, until one is wide: then give the sizes of its head and tail."""
+    cursor, is_root = node.cursor, len(node.counts) == 0
+    if not is_root:
+        number_items(found, node.ranks)
+    while cursor[_NEXT] < cursor[_END] and found.size[0] != NO_ROOM:
+        item = cursor[_NEXT]
+        cursor[_NEXT] += 1
+        while not is_root and goal.kind != ALL and cursor[_LINKED] < found.size[0]:
+            cursor[_LINKS_END] = link(
+                found, cursor[_LINKED], node.ranks, node.holders, cursor[_LINKS_END]
+            )
+            cursor[_LINKED] += 1
+        count, n_seen = count_tails(node.projection, item, work.counts, work.seen)
+        count = count if is_root else node.counts[item]
+        head_size, size = _classify(node, item, count, n_seen, threshold, goal, work)
+        if count < threshold or _is_covered(node, item, count, size, goal, found, work):
+            continue
+        if goal.kind == MAXIMAL and size == 1:
+            work.head[head_size] = node.ranks[work.tail[0]]
+            head_size, size, count = head_size + 1, 0, work.tail_counts[0]
+        if goal.kind != MAXIMAL or size == 0:
+            report(found, work.head, head_size, np.int64(0), count)
+        if size > WORD:
+            return head_size, size
+        if size:
+            _search_narrow(node, item, head_size, size, threshold, goal, found, work)
+    return 0, 0
 
 
 @loop
@@ -225,134 +194,91 @@ def _classify(
 
 
 @loop
-def _settle(
-    node: _Node,
-    item: int,
-    count: int,
-    head_size: int,
-    size: int,
-    goal: Goal,
-    found: Rows,
-    n_found: int,
-    work: _Work,
-) -> tuple[int, int]:
-    """Check a branch against the sets found, and report what its counts already prove.
-
-    Returns the number of sets found, and the size of the tail that is left to search.
-    """
-    link, covered = node.holders[item], False
+def _is_covered(
+    node: _Node, item: int, count: int, size: int, goal: Goal, found: Found, work: _Work
+) -> bool:
+    """Whether a set that has been found holds all that this branch could report."""
+    chain, covered = node.holders[item], False
+    if not chain:
+        return False
     for k in range(size):
         work.code_of[node.ranks[work.tail[k]]] = 1
-    while link and not covered:
-        holder, link = work.links[link, 0], work.links[link, 1]
+    while chain and not covered:
+        holder, chain = found.links[chain, 0], found.links[chain, 1]
         if goal.kind == CLOSED:
-            covered = found.weights[holder] == count
+            covered = found.counts[holder] == count
         else:
             shared = 0
-            for position in range(found.offsets[holder], found.offsets[holder + 1]):
+            for position in range(found.offsets[holder], found.offsets[holder + at(1)]):
                 shared += work.code_of[found.items[position]]
             covered = shared == size
     for k in range(size):
         work.code_of[node.ranks[work.tail[k]]] = 0
-    if covered:
-        return n_found, 0
-    if goal.kind != MAXIMAL or size == 0:
-        return _report(found, n_found, work.head, head_size, count), size
-    if size == 1:
-        work.head[head_size] = node.ranks[work.tail[0]]
-        return _report(found, n_found, work.head, head_size + 1, work.tail_counts[0]), 0
-    return n_found, size
-
-
-@loop
-def _report(found: Rows, n_found: int, items: np.ndarray, size: int, count: int) -> int:
-    """Add a set. Returns the new number of sets, or -1 for lack of room."""
-    start = np.int64(found.offsets[n_found])
-    if n_found == len(found.weights) or start + size > len(found.items):
-        return -1
-    for k in range(size):
-        found.items[at(start + k)] = items[k]
-    found.offsets[n_found + 1], found.weights[n_found] = start + size, count
-    return n_found + 1
+    return covered
 
 
 @step
-def _descend(node: _Node, item: int, head_size: int, size: int, n_found: int, work: _Work) -> _Node:
-    """The wide node for a branch: its rows cut down to the tail, equal ones merged."""
-    ranks, counts, most = np.empty(size, np.uint32), np.empty(size, np.int64), 1
+def _descend(node: _Node, head_size: int, size: int, work: _Work) -> _Node:
+    """The wide node for the latest branch: its rows cut down to the tail, equal ones merged."""
+    item, starts = node.cursor[_NEXT] - 1, node.projection.suffixes.starts
+    n_rows, n_items = starts[item + 1] - starts[item], 1
+    ranks, counts = np.empty(size, np.uint32), np.empty(size, np.int64)
     for k in range(size):
         ranks[k], counts[k] = node.ranks[work.tail[k]], work.tail_counts[k]
-        work.code_of[work.tail[k]] = k + 1
-    rows, (starts, places) = node.projection
-    n_rows = starts[item + 1] - starts[item]
-    for k in range(size):
-        most += min(counts[k], n_rows)
+        n_items += min(counts[k], n_rows)
     cut = Rows(
-        np.empty(n_rows + 1, np.uint32), np.empty(most, np.uint32), np.empty(n_rows, np.int64)
+        np.empty(n_rows + 1, np.uint32), np.empty(n_items, np.uint32), np.empty(n_rows, np.int64)
     )
+    _cut_rows(node.projection, item, work.tail, size, work.code_of, cut)
+    rows, cursor = merge_equal(cut), np.zeros(5, np.int64)
+    cursor[_END], cursor[_HEAD_SIZE], cursor[_LINKS_END] = size, head_size, node.cursor[_LINKS_END]
+    return _Node(
+        Projection(rows, sort_items(rows, size)), ranks, counts, np.zeros(size, np.uint32), cursor
+    )
+
+
+@loop
+def _cut_rows(
+    projection: Projection, item: int, tail: np.ndarray, size: int, code_of: np.ndarray, cut: Rows
+) -> None:
+    rows, (starts, places) = projection
+    for k in range(size):
+        code_of[tail[k]] = k + 1
     cut.offsets[0] = kept = 0
-    for row in range(n_rows):
-        start, end, cut.weights[row] = tail_at(rows, places[starts[item] + row])
+    for row in range(len(cut.weights)):
+        start, end, cut.weights[row] = tail_at(rows, places[at(starts[item] + row)])
         row_start = kept
         for position in range(start, end):
-            code = work.code_of[rows.items[at(position)]]
+            code = code_of[rows.items[at(position)]]
             cut.items[at(kept)] = code - 1
             kept += code != 0
         kept -= kept - row_start == 1  # single items have been counted
         cut.offsets[row + 1] = kept
     for k in range(size):
-        work.code_of[work.tail[k]] = 0
-    merged = merge_equal(cut)
-    cursor = np.zeros(4, np.int64)
-    cursor[_HEAD_SIZE], cursor[_LINKED] = head_size, n_found
-    cursor[_LINKS_END] = node.cursor[_LINKS_END]
-    projection = Projection(merged, sort_items(merged, size))
-    return _Node(projection, ranks, counts, np.zeros(size, np.uint32), cursor)
+        code_of[tail[k]] = 0
 
 
 @loop
-def _weight_of_whole(rows: Rows, size: int) -> int:
-    for row in range(len(rows.weights)):
-        if rows.offsets[row] + size == rows.offsets[row + 1]:
-            return rows.weights[row]
-    return 0
+def _enter(
+    child: _Node, node: _Node, threshold: int, goal: Goal, found: Found, work: _Work
+) -> None:
+    """Make the top-down test on a new node, or else pass it the found sets that hold its head."""
+    rows, cursor, size = child.projection.rows, child.cursor, len(child.ranks)
+    for row in range(len(rows.weights) if goal.kind == MAXIMAL else 0):
+        if rows.offsets[row] + size == rows.offsets[row + 1] and rows.weights[row] >= threshold:
+            start = report(found, work.head, cursor[_HEAD_SIZE], size, rows.weights[row])
+            for k in range(size if start else 0):
+                found.items[start + k] = child.ranks[k]
+            cursor[_NEXT] = size
+            return
+    number_items(found, child.ranks)
+    chain, cursor[_LINKED] = node.holders[node.cursor[_NEXT] - 1], found.size[0]
+    while chain:
+        holder, chain = np.int64(found.links[chain, 0]), found.links[chain, 1]
+        cursor[_LINKS_END] = link(found, holder, child.ranks, child.holders, cursor[_LINKS_END])
 
 
 @loop
-def _look_up_by_rank(ranks: np.ndarray, item_of: np.ndarray, needed: bool) -> None:
-    for item in range(len(ranks) if needed else 0):
-        item_of[ranks[item]] = item
-
-
-@loop
-def _inherit(child: _Node, link: int, found: Rows, work: _Work) -> bool:
-    """Pass a chain of found sets on to a child. False for lack of room."""
-    _look_up_by_rank(child.ranks, work.item_of, len(child.ranks) > 0)
-    while link:
-        if not _link(child, np.int64(work.links[link, 0]), found, work):
-            return False
-        link = work.links[link, 1]
-    return True
-
-
-@loop
-def _link(node: _Node, holder: int, found: Rows, work: _Work) -> bool:
-    """Chain a found set to each item that it shares with the tail. False for lack of room."""
-    end = node.cursor[_LINKS_END]
-    if end + len(node.ranks) > len(work.links):
-        return False
-    for position in range(found.offsets[holder], found.offsets[holder + 1]):
-        rank = found.items[position]
-        item = work.item_of[rank]  # stale for a rank outside the tail
-        if item < len(node.ranks) and node.ranks[item] == rank:
-            work.links[end, 0], work.links[end, 1] = holder, node.holders[item]
-            node.holders[item] = end
-            end += 1
-    node.cursor[_LINKS_END] = end
-    return True
-
-
-@step
 def _search_narrow(
     node: _Node,
     item: int,
@@ -360,61 +286,44 @@ def _search_narrow(
     size: int,
     threshold: int,
     goal: Goal,
-    found: Rows,
-    n_found: int,
+    found: Found,
     work: _Work,
-    stack: Stack,
-) -> int:
+) -> None:
     """Hand a branch to `bitsets`, and spell out the masks that come back."""
-    tail, bit_of, root = work.tail, work.bit_of, stack.nodes[0]
+    tail, bit_of, stack = work.tail, work.bit_of, work.stack
+    root = stack.nodes[0]
     root.head = root.rest = root.next = root.base = root.first_found = 0
     for k in range(size):
         stack.bits[0, k] = bit_of[tail[k]] = at(1) << at(k)
         stack.counts[0, k] = work.tail_counts[k]
         root.rest |= stack.bits[0, k]
-    words, root.width = build_bitsets(node.projection, item, bit_of, size)
+    n_paths = bitsets.merge_paths(node.projection, item, bit_of, size, work.paths)
+    root.width = bitsets.lay_out(work.paths, n_paths, size, stack.words)
     for k in range(size):
         bit_of[tail[k]] = 0
         tail[k] = node.ranks[tail[k]]
 
     for k in range(size):
         bit_of[tail[k]] = stack.bits[0, k]
-    link, end = node.holders[item], stack.room
-    while link and end < len(stack.masks):
-        holder, link = work.links[link, 0], work.links[link, 1]
+    chain, end = node.holders[item], stack.room
+    while chain and end < len(stack.masks):
+        holder, chain = found.links[chain, 0], found.links[chain, 1]
         mask = np.uint64(0)
-        for position in range(found.offsets[holder], found.offsets[holder + 1]):
+        for position in range(found.offsets[holder], found.offsets[holder + at(1)]):
             mask |= bit_of[found.items[position]]
-        stack.masks[end], stack.mask_counts[end] = mask, found.weights[holder]
+        stack.masks[end], stack.mask_counts[end] = mask, found.counts[holder]
         end += mask != 0
     for k in range(size):
         bit_of[tail[k]] = 0
     root.size, root.known_start, root.known_end = size, stack.room, end
 
-    n_masks = search_bitsets(words, stack, goal.kind, threshold, goal.max_size - head_size)
-    return _spell_out(stack, n_masks, head_size, found, n_found, work)
-
-
-@loop
-def _spell_out(
-    stack: Stack, n_masks: int, head_size: int, found: Rows, n_found: int, work: _Work
-) -> int:
-    if n_masks < 0 or n_found < 0 or n_found + n_masks > len(found.weights):
-        return -1
-    end = np.int64(found.offsets[n_found])
+    n_masks = bitsets.search_bitsets(stack, goal.kind, threshold, goal.max_size - head_size)
+    if n_masks == NO_ROOM:
+        found.size[0] = NO_ROOM
     for k in range(n_masks):
         mask = stack.masks[k]
-        if end + head_size + popcount(mask) > len(found.items):
-            return -1
-        for position in range(head_size):
-            found.items[at(end + position)] = work.head[position]
-        end += head_size
-        while mask:
-            found.items[at(end)] = work.tail[at(lowest_bit(mask))]
+        position = report(found, work.head, head_size, popcount(mask), stack.mask_counts[k])
+        while mask and position:
+            found.items[at(position)] = tail[at(lowest_bit(mask))]
             mask &= mask - at(1)
-            end += 1
-        found.offsets[at(n_found + k + 1)], found.weights[at(n_found + k)] = (
-            end,
-            stack.mask_counts[k],
-        )
-    return n_found + n_masks
+            position += 1

@@ -227,9 +227,6 @@ class SparkRunner:
         while self._cached:
             self._cached.popitem()[1].unpersist()
 
-    def itemsets(self, answer: Any) -> pa.Table:
-        return answer.table()
-
     def write_itemsets(self, answer: Answer, name: str) -> int:
         """Write a snapshot into a folder of OUTPUT, and give its number of rows."""
         flow, frame = _itemsets(answer)

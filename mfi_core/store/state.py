@@ -54,6 +54,7 @@ class State(Record):
     windows: int = 0
     transactions: int = 0
     rebuilds: int = 0
+    regrouped_at: int = 0  # the latest window in which a key returned
     integer_items: bool | None = None  # None until an item is seen
     history: tuple[Part, ...] = ()
     previous: Part | None = None

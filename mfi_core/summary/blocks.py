@@ -31,20 +31,30 @@ def encode(
 ) -> tuple[Rows, ItemCounts]:
     """Encode lists, or lines to split on white space. A row's items index the labels."""
     lists = pc.ascii_split_whitespace(items) if _is_text(items.type) else items
-    values = lists.flatten()
-    coded = values if pa.types.is_dictionary(values.type) else values.dictionary_encode()
-    labels = pc.utf8_trim_whitespace(coded.dictionary.cast(pa.string()))
-    dropped = pc.is_in(labels, pa.array(["", *excluded], pa.string()))
-    tidied = pc.if_else(dropped, None, labels).dictionary_encode()
-    # Null items take the code after the last.
-    codes = np.append(tidied.indices.fill_null(-1).to_numpy(), np.int32(-1))
-    indices = coded.indices.cast(pa.int32())
-    indices = indices.fill_null(len(labels)) if indices.null_count else indices
+    indices, labels, codes = _dictionary(lists.flatten())
+    trimmed = pc.utf8_trim_whitespace(labels)
+    dropped = pc.is_in(trimmed, pa.array(["", *excluded], pa.string()))
+    if dropped.true_count or labels.null_count or not trimmed.equals(labels):
+        tidied = pc.if_else(dropped, None, trimmed).dictionary_encode()
+        labels, codes = tidied.dictionary, tidied.indices.fill_null(-1).to_numpy()[codes]
     lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
-    rows = rows_of(lengths, indices.to_numpy(), weights)
-    counts = np.zeros(len(tidied.dictionary), np.int64)
+    rows, counts = rows_of(lengths, indices, weights), np.zeros(len(labels), np.int64)
     size = _drop_repeats(rows, codes, counts)
-    return rows._replace(items=rows.items[:size]), ItemCounts(tidied.dictionary, counts)
+    return rows._replace(items=rows.items[:size]), ItemCounts(labels, counts)
+
+
+def _dictionary(values: pa.Array) -> tuple[np.ndarray, pa.Array, np.ndarray]:
+    """Indices, distinct labels and codes (int32), such that `labels[codes[indices]]` is `values`."""
+    if pa.types.is_integer(values.type) and len(values) and not values.null_count:
+        numbers = values.to_numpy()
+        if numbers.min() >= 0 and (largest := int(numbers.max())) < len(numbers):
+            present = np.zeros(largest + 1, np.bool_)  # small integers need no hashing
+            present[numbers] = True
+            labels = pa.array(np.flatnonzero(present)).cast(pa.string())
+            return numbers, labels, np.cumsum(present, dtype=np.int32) - np.int32(1)
+    coded = values.dictionary_encode(null_encoding="encode")
+    labels = coded.dictionary.cast(pa.string())
+    return coded.indices.to_numpy(), labels, np.arange(len(labels), dtype=np.int32)
 
 
 @kernel

@@ -168,7 +168,7 @@ def test_long_rows_equal_the_intersections_of_rows(seed):
     counts = {items: n for items, n in counts.items() if n >= least}
     maximal = {items: n for items, n in counts.items() if not any(items < o for o in counts)}
     for kind, expected in ("closed", counts), ("maximal", maximal):
-        found = as_dict(mine(rows, min_count=least, kind=kind, partitions=1 + seed % 2 * 300))
+        found = as_dict(mine(rows, min_count=least, kind=kind, threads=1 + seed % 2))
         assert found == {tuple(sorted(items)): n for items, n in expected.items()}
 
 

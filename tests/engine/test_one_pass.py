@@ -20,7 +20,7 @@ algorithms = pytest.mark.parametrize("algorithm", ["dsm-mfi", "suffixminer"])
 def assert_within_epsilon(rows, truth, n, support, epsilon, kind):
     reported = [frozenset(row["items"]) for row in rows]
     assert len(set(reported)) == len(reported)
-    for items in (frozenset(items) for items, count in truth.items() if count >= support * n):
+    for items in (frozenset(items) for items, held in truth.items() if held >= support * n):
         assert items in reported if kind == "all" else any(items <= each for each in reported)
     for row in rows:
         true = truth[tuple(row["items"])]

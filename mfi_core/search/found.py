@@ -1,0 +1,81 @@
+"""The sets found so far in a suffix, and for a wide node, which of them hold each item."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mfi_core.jit import at, loop
+
+NO_ROOM = -1
+_ITEMS_PER_SET = 32
+
+
+class Found(NamedTuple):
+    """Sets as in `Rows`, of which the first `size[0]` are in use; `NO_ROOM` once one did not fit.
+
+    `links` has rows of (set, next link), which chain the sets that hold an item; link 0 ends a
+    chain. `item_of` numbers, by rank, the items of the node whose chains are being made.
+    """
+
+    offsets: np.ndarray
+    items: np.ndarray
+    counts: np.ndarray
+    size: np.ndarray
+    links: np.ndarray
+    item_of: np.ndarray
+
+
+def allocate(n_items: int, room: int) -> Found:
+    items = min(room * _ITEMS_PER_SET + n_items, 2**32 - 1)
+    return Found(
+        offsets=np.zeros(room + 1, np.uint32),
+        items=np.empty(items, np.uint32),
+        counts=np.empty(room, np.int64),
+        size=np.zeros(1, np.int64),
+        links=np.empty((items, 2), np.uint32),
+        item_of=np.zeros(n_items, np.uint32),
+    )
+
+
+@loop
+def report(found: Found, head: np.ndarray, head_size: int, extra: int, count: int) -> int:
+    """Add a set: a head, and `extra` more items, which the caller writes.
+
+    Returns where those go, or 0 for lack of room.
+    """
+    number = found.size[0]
+    start = np.int64(found.offsets[at(max(number, 0))])
+    if (
+        number == NO_ROOM
+        or number == len(found.counts)
+        or start + head_size + extra > len(found.items)
+    ):
+        found.size[0] = NO_ROOM
+        return 0
+    for k in range(head_size):
+        found.items[at(start + k)] = head[k]
+    found.offsets[at(number + 1)], found.counts[at(number)] = start + head_size + extra, count
+    found.size[0] = number + 1
+    return start + head_size
+
+
+@loop
+def number_items(found: Found, ranks: np.ndarray) -> None:
+    for item in range(len(ranks)):
+        found.item_of[ranks[item]] = item
+
+
+@loop
+def link(found: Found, number: int, ranks: np.ndarray, holders: np.ndarray, end: int) -> int:
+    """Chain a set to each of `ranks` that it holds, with links from `end` on; give the new end."""
+    if end + len(ranks) > len(found.links):
+        found.size[0] = NO_ROOM
+        return end
+    for position in range(found.offsets[at(number)], found.offsets[at(number + 1)]):
+        rank = found.items[position]
+        item = found.item_of[rank]  # stale for a rank that the node does not have
+        if item < len(ranks) and ranks[item] == rank:
+            found.links[at(end), 0], found.links[at(end), 1] = number, holders[item]
+            holders[item] = end
+            end += 1
+    return end
