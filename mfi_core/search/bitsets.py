@@ -207,13 +207,16 @@ def _covered(masks: np.ndarray, start: int, end: int, bits: np.uint64) -> bool:
 def _has_count(counts: np.ndarray, start: int, end: int, count: int) -> bool:
     found = False
     for k in range(start, end):
-        found |= counts[at(k)] == count
+        found |= abs(counts[at(k)]) == count
     return found
 
 
 @loop
-def search_bitsets(stack: Stack, kind: int, threshold: int, max_depth: int) -> int:
-    """Search below `stack.nodes[0]`. Returns how many sets were found, or `NO_ROOM`."""
+def search_bitsets(stack: Stack, kind: int, closures: bool, threshold: int, max_depth: int) -> int:
+    """Search below `stack.nodes[0]`. Returns how many sets were found, or `NO_ROOM`.
+
+    With `closures`, every node is kept as a set, and one with the same paths is not searched again.
+    """
     nodes, bits, counts, sources, words, masks, mask_counts, room = stack
     depth = found = np.int64(0)
     while depth >= 0:
@@ -226,16 +229,16 @@ def search_bitsets(stack: Stack, kind: int, threshold: int, max_depth: int) -> i
         bit, count = bits[depth, branch], counts[depth, branch]
         node.rest ^= bit
         start = end = node.known_end
-        if found == room or 2 * end - node.known_start + found - node.first_found >= len(masks):
+        if found + 2 > room or 2 * end - node.known_start + found - node.first_found >= len(masks):
             return NO_ROOM
 
         if kind != ALL:
-            end = _focus(stack, node.known_start, node.known_end, bit, end, kind == CLOSED)
-            end = _focus(stack, node.first_found, found, bit, end, kind == CLOSED)
+            end = _focus(stack, node.known_start, node.known_end, bit, end, closures)
+            end = _focus(stack, node.first_found, found, bit, end, closures)
             if kind == MAXIMAL and _covered(masks, start, end, node.rest):
                 depth -= 1  # so are all later branches
                 continue
-            if kind == CLOSED and _has_count(mask_counts, start, end, count):
+            if closures and _has_count(mask_counts, start, end, count):
                 continue
 
         # Count the tail. Absorb the items in every path, and order the others rarest first.
@@ -261,8 +264,8 @@ def search_bitsets(stack: Stack, kind: int, threshold: int, max_depth: int) -> i
             continue
         if kind == MAXIMAL and size == 1:
             head, count, size = head | tail, counts[below, 0], np.int64(0)
-        if kind != MAXIMAL or size == 0:
-            masks[found], mask_counts[found] = head, count
+        if kind != MAXIMAL or size == 0 or closures:
+            masks[found], mask_counts[found] = head, -count if kind == MAXIMAL and size else count
             found += 1
         if size == 0:
             continue
@@ -283,6 +286,6 @@ def search_bitsets(stack: Stack, kind: int, threshold: int, max_depth: int) -> i
                     continue
         child.head, child.rest, child.size, child.next = head, tail, size, 0
         child.known_start, child.first_found = start, found
-        child.known_end = _focus(stack, start, end, tail, start, kind == CLOSED)
+        child.known_end = _focus(stack, start, end, tail, start, closures)
         depth = below
     return found

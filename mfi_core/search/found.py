@@ -13,8 +13,9 @@ _ITEMS_PER_SET = 32
 class Found(NamedTuple):
     """Sets as in `Rows`, of which the first `size[0]` are in use; `NO_ROOM` once one did not fit.
 
-    `links` has rows of (set, next link), which chain the sets that hold an item; link 0 ends a
-    chain. `item_of` numbers, by rank, the items of the node whose chains are being made.
+    A negative count marks a set that is kept only to prune with. `links` has rows of (set, next
+    link), which chain the sets that hold an item; link 0 ends a chain. `item_of` numbers, by rank,
+    the items of the node whose chains are being made.
     """
 
     offsets: np.ndarray

@@ -17,11 +17,12 @@ from mfi_core.search import bitsets
 from mfi_core.search.bitsets import ALL, CLOSED, MAXIMAL, WORD, Paths, Stack
 from mfi_core.search.found import NO_ROOM, Found, allocate, link, number_items, report
 from mfi_core.summary.projection import Projection, count_tails, tail_at
-from mfi_core.summary.rows import Rows, merge_equal, sort_items
+from mfi_core.summary.rows import Rows, merge_equal, pick, sort_items
 
 KINDS = {"maximal": MAXIMAL, "closed": CLOSED, "all": ALL}
 _FIRST_ROOM = 1 << 20  # itemsets; room that is never touched costs no memory
 _BATCH_ITEMS = 1 << 19
+_ROWS_PER_ITEM = 2
 
 
 class Goal(NamedTuple):
@@ -92,8 +93,8 @@ def todo_mfi(
             suffix, size = _search(root, suffix, thresholds, goal, found, work)
             if not size:
                 break
-            items = found.items[: found.offsets[size]].copy()
-            yield Rows(found.offsets[: size + 1].copy(), items, found.counts[:size].copy())
+            batch = Rows(found.offsets[: size + 1], found.items, found.counts[:size])
+            yield pick(batch, np.flatnonzero(batch.weights > 0))
         if suffix < n_items and room == most:  # one suffix alone filled the room
             raise too_many(goal.limit)
         room = min(8 * room, most)
@@ -145,16 +146,21 @@ def _branch(node: _Node, threshold: int, goal: Goal, found: Found, work: _Work) 
                 found, cursor[_LINKED], node.ranks, node.holders, cursor[_LINKS_END]
             )
             cursor[_LINKED] += 1
+        if not is_root and _was_searched(node, item, found):
+            continue
         count, n_seen = count_tails(node.projection, item, work.counts, work.seen)
         count = count if is_root else node.counts[item]
         head_size, size = _classify(node, item, count, n_seen, threshold, goal, work)
-        if count < threshold or _is_covered(node, item, count, size, goal, found, work):
+        if count < threshold or (
+            goal.kind == MAXIMAL and _is_covered(node, item, size, found, work)
+        ):
             continue
         if goal.kind == MAXIMAL and size == 1:
             work.head[head_size] = node.ranks[work.tail[0]]
             head_size, size, count = head_size + 1, 0, work.tail_counts[0]
-        if goal.kind != MAXIMAL or size == 0:
-            report(found, work.head, head_size, np.int64(0), count)
+        inner = goal.kind == MAXIMAL and size > 0
+        if not inner or _has_few_rows(node, item, size):
+            report(found, work.head, head_size, np.int64(0), -count if inner else count)
         if size > WORD:
             return head_size, size
         if size:
@@ -194,10 +200,27 @@ def _classify(
 
 
 @loop
-def _is_covered(
-    node: _Node, item: int, count: int, size: int, goal: Goal, found: Found, work: _Work
-) -> bool:
-    """Whether a set that has been found holds all that this branch could report."""
+def _has_few_rows(node: _Node, item: int, size: int) -> bool:
+    """With few rows for its items, many branches of a search lead to the same rows.
+
+    A maximal search then keeps its inner nodes, as a closed one does, to know them again.
+    """
+    starts = node.projection.suffixes.starts
+    return starts[item + 1] - starts[item] < _ROWS_PER_ITEM * size
+
+
+@loop
+def _was_searched(node: _Node, item: int, found: Found) -> bool:
+    """Whether an earlier set holds this branch's head and has its count, and so its rows."""
+    chain = node.holders[item]
+    while chain and abs(found.counts[found.links[chain, 0]]) != node.counts[item]:
+        chain = found.links[chain, 1]
+    return chain != 0
+
+
+@loop
+def _is_covered(node: _Node, item: int, size: int, found: Found, work: _Work) -> bool:
+    """Whether a set that has been found holds this branch's head and tail."""
     chain, covered = node.holders[item], False
     if not chain:
         return False
@@ -205,13 +228,10 @@ def _is_covered(
         work.code_of[node.ranks[work.tail[k]]] = 1
     while chain and not covered:
         holder, chain = found.links[chain, 0], found.links[chain, 1]
-        if goal.kind == CLOSED:
-            covered = found.counts[holder] == count
-        else:
-            shared = 0
-            for position in range(found.offsets[holder], found.offsets[holder + at(1)]):
-                shared += work.code_of[found.items[position]]
-            covered = shared == size
+        shared = 0
+        for position in range(found.offsets[holder], found.offsets[holder + at(1)]):
+            shared += work.code_of[found.items[position]]
+        covered = shared == size
     for k in range(size):
         work.code_of[node.ranks[work.tail[k]]] = 0
     return covered
@@ -317,7 +337,10 @@ def _search_narrow(
         bit_of[tail[k]] = 0
     root.size, root.known_start, root.known_end = size, stack.room, end
 
-    n_masks = bitsets.search_bitsets(stack, goal.kind, threshold, goal.max_size - head_size)
+    closures = goal.kind == CLOSED or (goal.kind == MAXIMAL and _has_few_rows(node, item, size))
+    n_masks = bitsets.search_bitsets(
+        stack, goal.kind, closures, threshold, goal.max_size - head_size
+    )
     if n_masks == NO_ROOM:
         found.size[0] = NO_ROOM
     for k in range(n_masks):

@@ -44,7 +44,7 @@ def encode(
 
 
 def _dictionary(values: pa.Array) -> tuple[np.ndarray, pa.Array, np.ndarray]:
-    """Indices, distinct labels and codes (int32), such that `labels[codes[indices]]` is `values`."""
+    """Indices, distinct labels and codes (int32), so that `labels[codes[indices]]` is `values`."""
     if pa.types.is_integer(values.type) and len(values) and not values.null_count:
         numbers = values.to_numpy()
         if numbers.min() >= 0 and (largest := int(numbers.max())) < len(numbers):
