@@ -3,9 +3,11 @@
 import os
 import re
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -15,10 +17,14 @@ from mfi_core.cli.signals import Signals
 from mfi_core.errors import MfiError
 from mfi_core.settings import Settings
 from mfi_core.spark.inputs import check_input, open_source, spark_conf
+from mfi_core.spark.inputs.locations import shown
 from mfi_core.spark.progress import Progress
 from mfi_core.store.files import LocalFiles, local_path
 from mfi_core.store.guards import check_apart
 from mfi_core.store.writer import open_store
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
 
 _PACKAGES = "spark.jars.packages"
 _SECRET_KEY = re.compile(r"secret|password|token|\.key\b", re.IGNORECASE)
@@ -76,15 +82,11 @@ def _run(
             store = stores.enter_context(open_store(LocalFiles(path, output), settings))
         check_input(source, settings, resuming=store is None or store.resuming)
 
+        spark = sessions.enter_context(session_for(source, settings))
+        signals.install()  # again: Spark has put in a handler of its own
         from mfi_core.spark.hadoop import open_files
-        from mfi_core.spark.session import running_session, session
         from mfi_core.spark.stream import Stream
 
-        borrowed = running_session()
-        spark = session(settings.master, session_conf(source, settings), verbose=settings.verbose)
-        if not borrowed:
-            sessions.callback(spark.stop)
-        signals.install()  # again: Spark has put in a handler of its own
         files = open_files(spark, output)
         store = store or stores.enter_context(open_store(files, settings))
 
@@ -92,17 +94,31 @@ def _run(
         opened = open_source(spark, source, settings, store.resuming)
         stream = Stream(spark, opened, store, settings, progress)
         signals.stop_with(stream.stop)
-        try:
-            stream.finish()
-        except MfiError:
-            store.checkpoint.rewind(store.committed.batches)
-            raise
+        stream.finish()
         if signals.received and not settings.follow:
             raise click.ClickException("stopped before the end; the next run goes on from here")
         if store.manifest == before and not settings.follow:
-            progress.line(f"nothing new in {_scrubbed(source, settings)}; {output} is up to date")
+            progress.line(f"nothing new in {shown(source)}; {output} is up to date")
         elif not store.manifest.state.windows:
             progress.notice("no transaction has been read, so there is no snapshot yet")
+
+
+@contextmanager
+def session_for(source: str, settings: Settings) -> Iterator["SparkSession"]:
+    """A session that is stopped at the end, unless it was running before."""
+    from mfi_core.spark.session import running_session, session
+
+    borrowed, conf = running_session(), session_conf(source, settings)
+    with ThreadPoolExecutor(1) as beside:
+        # Numba and pandas load while this thread waits for the JVM.
+        for module in ("pandas", "mfi_core.spark.job"):
+            beside.submit(import_module, module)
+        spark = session(settings.master, conf, verbose=settings.verbose)
+    try:
+        yield spark
+    finally:
+        if not borrowed:
+            spark.stop()
 
 
 def session_conf(source: str, settings: Settings) -> dict[str, str]:

@@ -56,7 +56,7 @@ class Signals:
         self._call_stop()
 
     def _call_stop(self) -> None:
-        # A signal to the whole process group has reached the JVM too.
+        # The JVM may have had a signal of its own.
         with suppress(Exception):
             if self._stop:
                 self._stop()

@@ -31,7 +31,9 @@ class JobSettings(BaseSettings):
     """The settings of the Spark session, the stream and the output."""
 
     follow: bool = Field(False, description="Keep running and wait for new data.")
-    trigger: Duration = Field("1s", description="With --follow, how often to look for new data.")
+    trigger: Duration | None = Field(
+        None, description="With --follow, look for new data only this often, such as 1m."
+    )
     snapshot_every: int = Field(
         1, gt=0, description="Take a snapshot at every Nth window, and at the end of a run."
     )

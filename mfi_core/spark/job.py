@@ -118,7 +118,7 @@ class Job:
             raise window.refusal()
         private = layout.piece_name("bad-rows")
         window.bad_rows().write.json(self._store.files.url(private))
-        return {f"{layout.BAD_ROWS}/commit={self._store.committed.number + 1}": private}
+        return {layout.bad_rows_name(): private}
 
     def _snapshot_if_due(self) -> SnapshotRecord | None:
         window = self._store.manifest.state.windows

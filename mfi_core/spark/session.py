@@ -1,5 +1,6 @@
 """The Spark session of the command line: quiet, on loopback, and set up for many small jobs."""
 
+import logging
 import os
 import shutil
 import sys
@@ -21,6 +22,8 @@ _DEFAULTS = {
     # The engine sizes its own partitions. Adaptive execution would merge the small, CPU-heavy
     # ones, and it runs each stage as a job of its own.
     "spark.sql.adaptive.enabled": "false",
+    # An idle job would list its input a hundred times a second.
+    "spark.sql.streaming.pollingDelay": "500ms",
     "spark.sql.streaming.minBatchesToRetain": "4",
     "spark.sql.streaming.fileSource.log.cleanupDelay": "0",
     # Spark keeps the latest thousand of each for its web UI, even when that is off.
@@ -54,6 +57,11 @@ def session(
     local = str(properties.get("spark.master")).startswith("local")
     for key, value in {**_DEFAULTS, **(_LOCAL_DEFAULTS if local else {})}.items():
         properties.setIfMissing(key, value)
+    if not verbose:
+        properties.setIfMissing("spark.log.level", "ERROR" if submitted else "OFF")
+        # These print a wrong SQL expression's stack trace even when the error is handled.
+        for name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
+            logging.getLogger(name).disabled = True
     if local:
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
         os.environ.setdefault("SPARK_DRIVER_MEMORY", _local_heap())
@@ -65,8 +73,6 @@ def session(
     spark = SparkSession.builder.config(conf=properties).getOrCreate()
     if local:
         _checkpoint_without_forks(spark)
-    if not verbose:
-        spark.sparkContext.setLogLevel("ERROR" if submitted else "OFF")
     return spark
 
 
@@ -98,8 +104,10 @@ def _launch(properties: SparkConf, verbose: bool) -> JavaGateway:
         raise MfiError("Spark needs Java 17 or later, and none was found; install it")
     with tempfile.TemporaryFile("w+", errors="replace") as log:
         target = sys.__stderr__ if verbose else log
+        # A signal to our process group is ours to handle. The JVM ends when this process does.
+        options = {"stdout": target, "stderr": target, "process_group": 0}
         try:
-            return launch_gateway(properties, {"stdout": target, "stderr": target})
+            return launch_gateway(properties, options)
         except PySparkRuntimeError:
             log.seek(0)
             lines = [line.strip() for line in log if line.strip() and not line[0].isspace()]

@@ -82,10 +82,10 @@ class Stream:
                 "checkpoint fits no other kind of INPUT; use a new OUTPUT"
             )
         batches = source.stream().writeStream.foreachBatch(self._on_batch)
-        if settings.follow:
-            batches = batches.trigger(processingTime=f"{seconds(settings.trigger)} seconds")
-        else:
+        if not settings.follow:
             batches = batches.trigger(availableNow=True)
+        elif settings.trigger:
+            batches = batches.trigger(processingTime=f"{seconds(settings.trigger)} seconds")
         store.begin()
         self._job.resume()
         self._read_before = {file.path for file in store.manifest.files.records(store.files)}
@@ -95,9 +95,7 @@ class Stream:
 
     def stop(self) -> None:
         """Let the window at hand commit, and take no other."""
-        self._stopping = True
-        with self._busy:
-            pass
+        self._halt()
         self.query.stop()
 
     def finish(self) -> None:
@@ -108,11 +106,20 @@ class Stream:
             # Spark wraps the callback's exception in thirty lines, and loses its type.
             if self._failure is None and not self._stopping:
                 raise
+        finally:
+            # A window can outlive the JVM, and nothing may be cleaned up until it has committed.
+            caught_up = not (self._follow or self._stopping)
+            self._halt()
         if self._failure:
             raise self._failure
-        if not (self._follow or self._stopping):
+        if caught_up:
             self._report_changes(caught_up=True)
         self._job.finish()
+
+    def _halt(self) -> None:
+        self._stopping = True
+        with self._busy:
+            pass
 
     def _on_batch(self, batch: DataFrame, number: int) -> None:
         with self._busy:

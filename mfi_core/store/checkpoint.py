@@ -1,6 +1,7 @@
 """Spark's checkpoint, as far as the job must know it to take each micro-batch once."""
 
 import json
+import re
 
 from mfi_core.errors import MfiError
 from mfi_core.store.files import Files
@@ -67,7 +68,8 @@ class Checkpoint:
         if not batches:
             return 0
         line = self._files.read(f"{CHECKPOINT}/offsets/{batches - 1}").splitlines()[2]
-        return json.loads(line)["logOffset"] + 1 if line.startswith(b'{"logOffset"') else 0
+        offset = re.search(rb'\{"logOffset":([0-9]+)\}', line)
+        return int(offset[1]) + 1 if offset else 0
 
     def _log(self, log: str) -> dict[str, int]:
         """The names in a log, and the number of each."""

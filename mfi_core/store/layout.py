@@ -1,5 +1,6 @@
 """Where things lie under OUTPUT. Only `SNAPSHOTS` and `BAD_ROWS` are for outside readers."""
 
+from datetime import UTC, datetime
 from uuid import uuid4
 
 SNAPSHOTS = "snapshots"
@@ -17,6 +18,10 @@ def manifest_name(number: int) -> str:
 
 def snapshot_name(number: int) -> str:
     return f"{SNAPSHOTS}/snapshot={number}"
+
+
+def bad_rows_name() -> str:
+    return f"{BAD_ROWS}/at={datetime.now(UTC):%Y%m%dT%H%M%S.%f}Z"
 
 
 def piece_name(kind: str) -> str:

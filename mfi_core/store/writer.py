@@ -33,9 +33,9 @@ def open_store(files: Files, settings: Settings) -> Iterator["Store"]:
         store = Store(files, settings)
         try:
             yield store
-        except BaseException:
+        except BaseException as error:
             with suppress(OSError):
-                store.abandon()
+                store.abandon(refused=isinstance(error, MfiError))
             raise
 
 
@@ -136,8 +136,8 @@ class Store:
         self._keep_only(layout.MANIFESTS, kept)
         self._collect_garbage()
 
-    def abandon(self) -> None:
-        """Take back what a failed run wrote but did not commit."""
+    def abandon(self, refused: bool = False) -> None:
+        """Take back what a failed run wrote but did not commit; if `refused`, also its plan."""
         if not (self._begun and self._recent):
             return
         if manifest_numbers(self.files)[-1:] != [self.committed.number]:
@@ -145,8 +145,10 @@ class Store:
         if self.committed.number == 0:
             for name in (layout.DATA, layout.CHECKPOINT, layout.MANIFESTS):
                 self.files.delete(name)
-        else:
-            self._collect_garbage()
+            return
+        self._collect_garbage()
+        if refused and (self.committed.files.tail or not self.committed.batches):
+            self.checkpoint.rewind(self.committed.batches)
 
     def _forget_checkpoint(self) -> None:
         if self.manifest.state.windows and not self.manifest.files.tail:

@@ -20,7 +20,8 @@ def test_a_following_job_keeps_to_loopback_and_ends_with_a_snapshot_at_sigterm(t
     arguments = ["run", tmp_path / "in", tmp_path / "out", "--min-support=0.1"]
     baskets = write_windows(tmp_path / "in", [0])
     command = [*MFI, *arguments, "--follow", "--snapshot-every=5", *QUICK]
-    with running(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as job:
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with running(command, start_new_session=True, **pipes) as job:
         assert job.stderr.readline().startswith("window 1:")
         baskets += write_windows(tmp_path / "in", [1])
         assert job.stderr.readline().startswith("window 2:")
@@ -30,7 +31,7 @@ def test_a_following_job_keeps_to_loopback_and_ends_with_a_snapshot_at_sigterm(t
         second = mfi(*arguments)
         assert second.status == 2 and "another job is writing" in second.err
 
-        job.terminate()
+        os.killpg(job.pid, signal.SIGTERM)
         out, err = job.communicate()
     assert (job.returncode, out) == (0, "")
     assert [line.split()[0] for line in err.splitlines()] == ["stopping", "snapshot"]

@@ -54,8 +54,8 @@ def free_ports(count):
 
 
 def wait_for(condition, seconds=180):
-    deadline = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting after {seconds} s"
+    for _ in range(seconds * 50):
+        if found := condition():
+            return found
         time.sleep(0.02)
-    return found
+    raise TimeoutError(f"gave up waiting after {seconds} s")

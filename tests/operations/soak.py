@@ -6,15 +6,14 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from statistics import median
 
 from mfi_core.store.output import Output
-from tests.jobs import MFI, write_baskets
+from tests.jobs import MFI, QUICK, write_baskets
 from tests.jobs import window as baskets
-from tests.operations.processes import cpu_seconds, jvm, running
+from tests.operations.processes import cpu_seconds, jvm, running, wait_for
 
 LIMIT = 1.3
-SPAN = 50  # windows over which a time is the median
+SPAN = 50  # windows over which a time is the mean
 
 
 def memory(job):
@@ -26,41 +25,40 @@ def memory(job):
     return {
         "Python, resident MB": job.memory_info().rss / 2**20,
         "JVM, resident MB": resident / 2**20,
-        "JVM, live heap MB": int(re.search(r"used (\d+)K", heap)[1]) / 2**10,
+        "JVM, live heap MB": sum(map(int, re.findall(r"total \d+K, used (\d+)K", heap))) / 2**10,
     }
 
 
 def measure(folder, windows):
-    for number in range(windows):
-        write_baskets(folder / "in" / f"{number:05}.dat", baskets(number % 25))
-    options = ["--min-support=3%", "--conf=spark.driver.memory=1g", "--option=maxFilesPerTrigger=1"]
-    command = [*MFI, "run", folder / "in", folder / "out", *options, "--follow"]
+    source, output = folder / "in", folder / "out"
+    options = ["--min-support=3%", "--snapshot-every=10", "--conf=spark.driver.memory=1g", *QUICK]
+    source.mkdir()
     wall, cpu, figures = [], [], {}
-    with running(command, stderr=subprocess.PIPE, text=True) as job:
-        for line in job.stderr:
-            assert line.startswith("window"), line
+    with running(
+        [*MFI, "run", source, output, *options, "--follow"], stderr=subprocess.DEVNULL
+    ) as job:
+        for number in range(windows + 1):
+            # Each file comes once Spark has planned the one before, so the job is never idle.
+            write_baskets(source / f"{number:05}.dat", baskets(number % 25))
+            wait_for((output / f"_state/checkpoint/offsets/{number}").exists)
             wall.append(time.monotonic())
             cpu.append(cpu_seconds(job))
-            if len(wall) in (100, windows):
-                output = Output.open(folder / "out")
-                newest = max((folder / "out/_state/manifests").glob("*.json"))
-                figures[len(wall)] = {
-                    "seconds per window": median_step(wall),
-                    "CPU seconds per window": median_step(cpu),
+            if number and number % 100 == 0:
+                manifest = Output.open(output).manifest
+                assert min(manifest.batches, manifest.state.windows) >= number
+                figures[number] = {
+                    "seconds per window": mean_step(wall),
+                    "CPU seconds per window": mean_step(cpu),
                     **memory(job),
-                    "history files": len(output.manifest.state.history),
-                    "manifest bytes": newest.stat().st_size,
+                    "history files": len(manifest.state.history),
+                    "manifest bytes": len(manifest.model_dump_json()),
                 }
-            if len(wall) == windows:
-                job.terminate()
-                break
-        assert job.wait(60) == 0
-    assert Output.open(folder / "out").manifest.batches == windows
+                print(number, figures[number], file=sys.stderr)
     return figures[100], figures[windows]
 
 
-def median_step(series):
-    return median(b - a for a, b in zip(series[-SPAN - 1 :], series[-SPAN:], strict=False))
+def mean_step(series):
+    return (series[-1] - series[-1 - SPAN]) / SPAN
 
 
 def main(windows=1000):

@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-import time
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -104,7 +103,6 @@ def test_a_killed_job_goes_on_and_a_second_one_is_refused(s3, conf):
 
     def watch(until):
         assert finished(s3).items() <= expected.items()
-        time.sleep(0.1)
         return until()
 
     upload(s3, [0])
