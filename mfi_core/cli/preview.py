@@ -1,6 +1,5 @@
 """`mfi preview`."""
 
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -8,16 +7,9 @@ import click
 
 from mfi_core.cli.options import config_option, load_settings, settings_options
 from mfi_core.cli.printing import output_options, print_table, printable
-from mfi_core.cli.run import explained_errors, session_conf
+from mfi_core.cli.run import explained_errors, session_for
 from mfi_core.settings import Settings
 from mfi_core.spark.inputs import check_input, open_source
-
-
-class _PreviewSettings(Settings):
-    """Takes the whole command line of a run, but needs no threshold."""
-
-    def _check_mining(self) -> "_PreviewSettings":  # type: ignore[override]
-        return self
 
 
 @click.command()
@@ -37,18 +29,15 @@ def preview(
     mfi preview baskets.csv --baskets
     mfi preview exports/ --transaction InvoiceNo --items StockCode --where 'Quantity > 0'
     """
-    settings = load_settings(_PreviewSettings, config, flags)
-    with explained_errors(settings), ExitStack() as stack:
+    # The threshold has no part in what a transaction is.
+    settings = load_settings(Settings, config, flags | {"min_support": "100%"})
+    with explained_errors(settings):
         check_input(source, settings)
 
         from mfi_core.spark.inputs.preview import first_transactions
-        from mfi_core.spark.session import running_session, session
 
-        borrowed = running_session()
-        spark = session(settings.master, session_conf(source, settings), verbose=settings.verbose)
-        if not borrowed:
-            stack.callback(spark.stop)
-        table, notices = first_transactions(open_source(spark, source, settings), top)
+        with session_for(source, settings) as spark:
+            table, notices = first_transactions(open_source(spark, source, settings), top)
     print_table(table, as_json, to)
     for notice in notices:
         click.echo(printable(notice), err=True)

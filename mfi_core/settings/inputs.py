@@ -220,6 +220,11 @@ class InputSettings(BaseSettings):
         return {name.lower(): value for name, value in self.option.items()}.get(key.lower())
 
     @property
+    def parser_options(self) -> dict[str, str]:
+        """The options that a query plan may show: none of a connection, such as `kafka.*`."""
+        return {k: v for k, v in self.option.items() if "." not in k and not _SECRET_KEY.search(k)}
+
+    @property
     def quote(self) -> str:
         """The character that quotes a cell; empty if none does."""
         given = self.source_option("quote")

@@ -48,6 +48,8 @@ def spark_conf(location: str, settings: Settings) -> dict[str, str]:
         "spark.sql.legacy.parquet.nanosAsLong": "true",
         # By default Spark lists each file of a window in a task of its own.
         "spark.sql.sources.parallelPartitionDiscovery.parallelism": "16",
+        # The JVM never compiles a longer method, and a wide table's checks make one.
+        "spark.sql.codegen.hugeMethodLimit": "8000",
         "spark.python.sql.dataFrameDebugging.enabled": "false",
     }
     if is_kafka(location, settings):

@@ -45,7 +45,7 @@ class FileSource(Source):
         return self._window(in_order(self._at_start))
 
     def _window(self, files: Sequence[InputFile]) -> InputWindow:
-        read = partial(self._reader.tables, [file.path for file in files])
+        read = partial(self._reader.tables, files)
         return InputWindow(self.spark, read, self.prepare, self.settings, files)
 
     def changed(self, read: Iterable[tuple[str, int, int]], caught_up: bool = True) -> list[str]:

@@ -46,7 +46,7 @@ class JsonFields:
         strings = getattr(lines.select(TEXT)._jdf, "as")(
             spark._jvm.org.apache.spark.sql.Encoders.STRING()  # type: ignore[union-attr]
         )
-        reader = spark.read.options(**(self._settings.option | _OPTIONS))._jreader
+        reader = spark.read.options(**(self._settings.parser_options | _OPTIONS))._jreader
         with blaming("the JSON records"):
             schema = DataFrame(reader.json(strings), spark).schema
         fields = [_stable(field) for field in schema if field.name != _CORRUPT]
@@ -116,5 +116,7 @@ def json_table(lines: DataFrame, fields: JsonFields, origin: str, settings: Inpu
     malformed = "it is not one JSON record, or a field is not of the type that it has elsewhere"
     is_malformed = parsed[_CORRUPT].isNotNull() | parsed["record"].isNull()
     problem = bad_bytes(text, settings).when(is_malformed, malformed).alias(PROBLEM)
-    frame = lines.withColumn(_RECORD, F.from_json(wrapped, outer, settings.option | _OPTIONS))
+    frame = lines.withColumn(
+        _RECORD, F.from_json(wrapped, outer, settings.parser_options | _OPTIONS)
+    )
     return Table(frame.select(*lines.columns, f"{_RECORD}.record.*", problem), origin)

@@ -52,6 +52,7 @@ class KafkaSource(Source):
         super().__init__(spark, settings)
         self._options = kafka_options(location, settings)
         self._origin = f"topic {self._options.get('subscribe', '')}".strip()
+        self._separator = settings.separator or {"csv": ",", "tsv": "\t"}.get(str(settings.format))
         self._kind: str | None = None
         self._held: DataFrame | None = None
         self._stream = self._load(spark.readStream, self._options)
@@ -128,7 +129,7 @@ class KafkaSource(Source):
     def _table(self, lines: DataFrame, fields: JsonFields) -> Table | None:
         settings, origin = self.settings, self._origin
         self._kind = self._kind or self._kind_of([row[0] for row in lines.select(TEXT).take(50)])
-        separator = None if settings.separator == " " else settings.separator
+        separator = None if self._separator == " " else self._separator
         if self._kind is None:
             return None
         if self._kind == "json":
@@ -147,7 +148,7 @@ class KafkaSource(Source):
             return None
         opener = "[" if settings.baskets else "{"
         is_json = any(value.lstrip().startswith(opener) for value in values)
-        if settings.separator:
+        if self._separator:
             return "baskets" if settings.takes_every_cell else "cells"
         if settings.format == "json" or (is_json and not settings.mentions("line")):
             return "json"

@@ -252,13 +252,16 @@ class _Head:
         if columns:
             if data and data[0][0] > self.start + 1:
                 self._refuse_title(columns, data)
-        elif 0 < words <= 5 and len(data) >= words + 3 and all(numeric[words:]):
-            if self.settings.header is None:
-                raise MfiError(
-                    f"{self.origin} starts with '{excerpt(' '.join(data[0][1]), 60)}', above rows "
-                    f"of numbers; give --skip-lines {data[words][0] - 1}, or --no-header if that "
-                    "is a basket"
-                )
+        elif (
+            self.settings.header is None
+            and 0 < words <= min(5, len(data) - 3)
+            and all(numeric[words:])
+        ):
+            raise MfiError(
+                f"{self.origin} starts with '{excerpt(' '.join(data[0][1]), 60)}', above rows "
+                f"of numbers; give --skip-lines {data[words][0] - 1}, or --no-header if that "
+                "is a basket"
+            )
 
     def _table(self) -> Layout:
         settings, rows = self.settings, self._rows(self.separator)

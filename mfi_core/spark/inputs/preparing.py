@@ -44,7 +44,7 @@ class Preparer:
         plain = InputSettings.of(fields=(key, "*"), encoding=self._settings.encoding)
         files = readable(location, list_files(self._spark, location, plain), plain, False)
         reader, frames = FileReader(self._spark, plain), []
-        for table in reader.tables([f.path for f in files], JsonFields(None, plain), located=True):
+        for table in reader.tables(files, JsonFields(None, plain), located=True):
             if bad := table.frame.where(F.col(PROBLEM).isNotNull()).orderBy(ROW).first():
                 raise MfiError(f"--lookup: {table.origin}, row {bad[ROW]}: {excerpt(bad[PROBLEM])}")
             used = [

@@ -82,11 +82,16 @@ def too_long(items: Column, settings: Settings, is_line: bool = False) -> Column
     """Why a transaction is over --max-basket. Only one that may be is counted with care."""
     limit = settings.max_basket
     may_be = F.octet_length(items) > 2 * limit if is_line else F.size(items) > limit
-    each = F.split(items, r"\s+") if is_line else items.cast("array<string>")
-    left_out = F.lit(["", *settings.exclude_item])
-    size = F.size(F.array_except(F.array_compact(F.transform(each, lambda x: F.trim(x))), left_out))
+    # A lambda here would take the whole query out of generated code.
+    if is_line:
+        each = F.split(items, r"\s+")
+    else:
+        edge = F.lit("\0")
+        joined = F.concat(edge, F.array_join(items.cast("array<string>"), "\0"), edge)
+        each = F.split(joined, r"\s*\x00\s*")
+    size = F.size(F.array_except(each, F.lit(["", *settings.exclude_item])))
     over = message("its transaction has ", size, f" items, and --max-basket is {limit}")
-    return F.when(may_be & (size > limit), over)
+    return F.when(may_be, F.when(size > limit, over))
 
 
 def _items(table: Table, settings: Settings) -> Column:
@@ -100,7 +105,7 @@ def _items(table: Table, settings: Settings) -> Column:
         return F.col(BASKET)
     if settings.baskets:
         cells = [table.cell(name) for name in _item_columns(table, settings).values()]
-        return _concatenated([_texts(cell) for cell in cells])
+        return _values(cells, labelled=False)
     sample = table.frame.where(F.col(PROBLEM).isNull()).select(*map(quoted, table.columns)).take(20)
     raise no_shape(table.origin, table.names, sample)
 
@@ -138,21 +143,27 @@ def _field_items(table: Table, settings: Settings) -> Column:
         names = [*(name for name in names if name != "*"), *_item_columns(table, settings).values()]
     if not names:
         raise MfiError("--ignore-column leaves none of --fields; drop it")
-    return _concatenated([_texts(cell, f"{cell.name}=") for cell in map(table.cell, names)])
+    return _values([table.cell(name) for name in names], labelled=True)
 
 
 def _texts(cell: Cell, prefix: str = "") -> Column:
-    """The cell's values as an array of text; null if the cell is a null array."""
-    if not isinstance(cell.data_type, T.ArrayType):
-        return F.array(F.concat(F.lit(prefix), cell.text()))
-    element = cell.data_type.elementType
+    """The elements of an array, as text."""
+    element = cell.data_type.elementType  # type: ignore[attr-defined]
     return F.transform(
         cell.value, lambda value: F.concat(F.lit(prefix), Cell(cell.name, value, element).text())
     )
 
 
-def _concatenated(arrays: Sequence[Column]) -> Column:
-    return F.concat(*(F.coalesce(array, F.array()) for array in arrays))
+def _values(cells: Sequence[Cell], labelled: bool) -> Column:
+    """The values of all the cells in one array, each as `name=value` if `labelled`."""
+    singles, arrays = [], []
+    for cell in cells:
+        prefix = f"{cell.name}=" if labelled else ""
+        if isinstance(cell.data_type, T.ArrayType):
+            arrays.append(F.coalesce(_texts(cell, prefix), F.array()))
+        else:
+            singles.append(F.concat(F.lit(prefix), cell.text()))
+    return F.concat(F.array(*singles), *arrays) if arrays else F.array(*singles)
 
 
 def _item_columns(table: Table, settings: Settings) -> dict[str, str]:

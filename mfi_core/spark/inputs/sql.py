@@ -123,3 +123,9 @@ def blaming(option: str) -> Iterator[None]:
         raise MfiError(f"{option}: {first_sentence(error)}") from None
     finally:
         logging.disable(before)
+
+
+def url_decoded(encoded: Column) -> Column:
+    """`%20` as a space. A plus, or a lone percent sign, stands for itself."""
+    kept = F.regexp_replace(encoded, "%(?![0-9A-Fa-f]{2})", "%25")
+    return F.url_decode(F.replace(kept, F.lit("+"), F.lit("%2B")))

@@ -16,6 +16,7 @@ from mfi_core.spark.inputs.sql import as_text, quoted
 _OURS = "__mfi_"
 PROBLEM = _OURS + "problem"  # why the row is bad, or null
 BASKET = _OURS + "basket"  # the line or its cells, where a line is a transaction
+CELLS = _OURS + "cells"
 FILE = _OURS + "file"  # URL-encoded
 ROW = _OURS + "row"  # only where rows are located, which takes a sort
 TEXT = _OURS + "text"  # the row as it was written
@@ -111,9 +112,10 @@ def distinct_columns(names: Sequence[str]) -> dict[str, str]:
 
 def placed(read: DataFrame, *columns: Column | str, ordered: bool) -> DataFrame:
     """Select from a file reader, noting each row's file and, if `ordered`, its place there."""
-    ours = [F.col("_metadata.file_path").alias(FILE)]
+    # Spark would build `_metadata` for every row, even where nothing uses it.
+    ours = [F.input_file_name().alias(FILE)]
     if ordered:
-        place = F.struct("_metadata.file_block_start", F.monotonically_increasing_id())
+        place = F.struct(F.input_file_block_start(), F.monotonically_increasing_id())
         ours.append(place.alias(PLACE))
     return read.select(*columns, *ours)
 

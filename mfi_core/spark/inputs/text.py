@@ -7,11 +7,10 @@ from mfi_core.settings import InputSettings
 from mfi_core.spark.inputs.advice import matching, no_column, not_text
 from mfi_core.spark.inputs.layouts import Layout, column_names
 from mfi_core.spark.inputs.sql import garbled, literal, message, quoted, regex, repaired
-from mfi_core.spark.inputs.tables import BASKET, PROBLEM, TEXT, Table, distinct_columns
+from mfi_core.spark.inputs.tables import BASKET, CELLS, PROBLEM, TEXT, Table, distinct_columns
 
 UNCLOSED_QUOTE = "a quote is opened and not closed"
 _SPMF_METADATA = "^@(CONVERTED_FROM_|[A-Z_]+=)"
-_CELLS = "__mfi_cells"
 _MOST_POSITIONS = 200
 
 
@@ -34,19 +33,16 @@ def cells_of(line: Column, separator: str | None, quote: str) -> Column:
     if not quote:
         return plain
     end, space = regex(separator), f"[ \\t&&[^{regex(separator[0])}]]*+"
-    closed = "|".join(f"{q}(?:[^{q}]++|{q}{q})*+{q}" for q in map(regex, quote))
-    cell = rf"(?s)\G{space}((?:{closed})(?={space}{end})|(?![{regex(quote)}]).*?){space}{end}"
-    ended = F.concat(line, F.lit(separator))
-
-    def unquoted(text: Column) -> Column:
-        mark = F.substring(text, 1, 1)
-        inside = F.replace(text.substr(F.lit(2), F.length(text) - 2), F.concat(mark, mark), mark)
-        return F.when(mark.isin(*quote), inside).otherwise(text)
-
-    whole = F.regexp_replace(ended, cell, "") == ""
-    with_quotes = F.when(whole, F.transform(F.regexp_extract_all(ended, F.lit(cell), 1), unquoted))
+    closed = "|".join(f"{q}((?:[^{q}]++|{q}{q})*+){q}" for q in map(regex, quote))
+    cell = rf"(?s)\G{space}(?:{closed}|(?![{regex(quote)}])(.*?)){space}{end}"
+    # Each cell that is well formed becomes its content and a NUL, which no good row holds.
+    content = "".join(f"${group + 1}" for group in range(len(quote) + 1))
+    marked = F.regexp_replace(F.concat(line, F.lit(separator)), cell, content + "\0")
+    for mark in quote:
+        marked = F.replace(marked, F.lit(mark * 2), F.lit(mark))
+    whole = F.nullif(F.regexp_extract(marked, r"(?s)\A(.*)\x00\z", 1), F.lit(""))
     has_quote = line.contains(quote[0]) | line.contains(quote[-1])
-    return F.when(has_quote, with_quotes).otherwise(plain)
+    return F.when(has_quote, F.split(whole, "\0")).otherwise(plain)
 
 
 def wrong_width(cells: Column, layout: Layout) -> Column:
@@ -85,7 +81,7 @@ def basket_table(lines: DataFrame, layout: Layout, origin: str, settings: InputS
         # The engine splits a plain line, with Arrow, several times as fast as Spark would.
         return Table(lines.withColumns({BASKET: line, PROBLEM: problem}), origin)
 
-    cells = F.col(_CELLS)
+    cells = F.col(CELLS)
     basket = F.filter(cells, lambda _, i: ~i.isin(left_out)) if left_out else cells
     columns = {name: F.trim(F.get(cells, i)) for name, i in used.items()}
     unclosed = f"{UNCLOSED_QUOTE}; if a cell holds a line break, give --option multiLine=true"
@@ -111,15 +107,15 @@ def arff_table(lines: DataFrame, layout: Layout, origin: str, settings: InputSet
     positions = F.regexp_extract_all(doubled, pair, 1).cast("array<int>")
     given = F.map_from_arrays(positions, F.regexp_extract_all(doubled, pair, 2))
     defaults = F.expr(f"array({', '.join(map(literal, layout.defaults))})")
-    sparse = F.col(_CELLS)
+    sparse = F.col(CELLS)
     filled = F.transform(
         defaults, lambda default, i: F.coalesce(F.try_element_at(sparse, i), default)
     )
     frame = (
         lines.where(~line.rlike(r"^\s*([@%]|$)"))
-        .withColumn(_CELLS, F.when(F.ltrim(line).startswith("{"), given))
-        .withColumn(_CELLS, F.when(sparse.isNull(), doubled).otherwise(F.array_join(filled, ",")))
-        .withColumn(_CELLS, cells_of(F.col(_CELLS), layout.separator, "'\""))
+        .withColumn(CELLS, F.when(F.ltrim(line).startswith("{"), given))
+        .withColumn(CELLS, F.when(sparse.isNull(), doubled).otherwise(F.array_join(filled, ",")))
+        .withColumn(CELLS, cells_of(F.col(CELLS), layout.separator, "'\""))
     )
     return _bound(frame, layout, origin, settings, missing="?")
 
@@ -127,17 +123,17 @@ def arff_table(lines: DataFrame, layout: Layout, origin: str, settings: InputSet
 def _split(lines: DataFrame, separator: str | None, quote: str) -> DataFrame:
     """The lines that are not empty rows, with their cells."""
     empty = F.col(TEXT).rlike(f'^[\\s"{regex(separator or "")}]*+$')
-    return lines.where(~empty).withColumn(_CELLS, cells_of(F.col(TEXT), separator, quote))
+    return lines.where(~empty).withColumn(CELLS, cells_of(F.col(TEXT), separator, quote))
 
 
 def _bound(
     frame: DataFrame, layout: Layout, origin: str, settings: InputSettings, missing: str = ""
 ) -> Table:
-    cells = F.col(_CELLS)
+    cells = F.col(CELLS)
     names = column_names(layout.columns or [""] * _MOST_POSITIONS)
     aliases = distinct_columns(names)
     columns = [
-        f"nullif(trim(get({_CELLS}, {i})), '{missing}') AS {quoted(column)}"
+        f"nullif(trim(get({CELLS}, {i})), '{missing}') AS {quoted(column)}"
         for i, column in enumerate(aliases)
         if layout.columns or i < 3 or settings.mentions(column)
     ]

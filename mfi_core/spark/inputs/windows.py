@@ -17,10 +17,9 @@ from mfi_core.spark.inputs.json_records import JsonFields
 from mfi_core.spark.inputs.layouts import unreadable
 from mfi_core.spark.inputs.locations import shown
 from mfi_core.spark.inputs.preparing import Preparer
-from mfi_core.spark.inputs.readers import url_decoded
 from mfi_core.spark.inputs.sessions import Sessions, all_sessions
 from mfi_core.spark.inputs.shapes import grouped, shaped, united
-from mfi_core.spark.inputs.sql import first_sentence
+from mfi_core.spark.inputs.sql import first_sentence, url_decoded
 from mfi_core.spark.inputs.tables import Table
 from mfi_core.store.carry import Carry, InputFile
 from mfi_core.store.files import Files

@@ -26,9 +26,12 @@ class Inputs:
         settings = Settings.of(min_count=1, **given)
         for key, value in spark_conf(str(self.folder), settings).items():
             if key.startswith("spark.sql."):
-                self.before.setdefault(key, self.spark.conf.get(key, None))
-                self.spark.conf.set(key, value)
+                self.set(key, value)
         return settings
+
+    def set(self, key, value):
+        self.before.setdefault(key, self.spark.conf.get(key, None))
+        self.spark.conf.set(key, value)
 
     def source(self, path=None, **given):
         settings, location = self.configure(**given), str(path or self.folder)

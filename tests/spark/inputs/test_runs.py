@@ -43,7 +43,7 @@ def test_every_file_is_read_once_whatever_its_name_folder_or_age(inputs, run):
     assert counts(run.output) == {"a": 5}
     month_ago = time.time() - 30 * 86400
     os.utime(inputs.write("old.txt", "b\n"), (month_ago, month_ago))
-    run()
+    assert not re.search("changed|never read", run())
     assert counts(run.output) == {"a": 5, "b": 1}
 
 
@@ -92,6 +92,13 @@ def test_a_key_that_returns_is_regrouped(inputs, run):
     assert "regroup" in run("--transaction=k", "--items=x")
     assert counts(run.output) == {"a b": 1, "c": 1}
     assert status(run.output)["transactions"] == 3
+
+
+def test_a_key_that_returns_stops_a_one_pass_algorithm(inputs, run):
+    inputs.write("1.csv", "k,x\norder-7,a\n")
+    inputs.write("2.csv", "k,x\norder-7,b\n")
+    one_pass = ("--algorithm=dsm-mfi", "--min-support=0.5", "--files-per-window=1")
+    assert "order-7" in run("--transaction=k", "--items=x", *one_pass, status=2)
 
 
 def test_a_later_window_may_lack_a_json_field(inputs, run):

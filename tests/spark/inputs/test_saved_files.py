@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from mfi_core.errors import MfiError
+from mfi_core.spark.inputs import csv_files
 
 ORDER_LINES = {"transaction": "order", "items": "item"}
 ORDERS = [['12" pizza', "milk, whole"], ["café", "two\nlines"]]
@@ -176,3 +177,17 @@ def test_a_file_that_was_cut_short_is_named(inputs, name):
     (inputs.folder / name).write_bytes(whole[:-5000])
     with pytest.raises(MfiError, match=f"{name}.*mend it"):
         inputs.baskets(baskets=True)
+
+
+@pytest.mark.parametrize(("item", "shared"), [("a, b", True), ("a\nb", False)])
+def test_a_large_file_is_shared_among_tasks_unless_a_cell_spans_lines(
+    inputs, monkeypatch, item, shared
+):
+    monkeypatch.setattr(csv_files, "WORTH_SPLITTING", 0)
+    inputs.set("spark.sql.files.maxPartitionBytes", "200")
+    rows = [f'{n},"{item}"' for n in range(50)]
+    inputs.write("a.csv", "\r\n".join(["\ufefforder,item", *rows[:40], "", "1,2,3", *rows[40:]]))
+    frame = inputs.source(fields="item").sample().all_transactions()
+    assert (frame.rdd.getNumPartitions() > 1) == shared
+    assert inputs.baskets(fields="item", bad_rows="skip") == [[f"item={item}"]] * 50
+    assert list(inputs.bad_rows(fields="item")) == [43 if shared else 83]
