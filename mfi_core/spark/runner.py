@@ -1,5 +1,6 @@
 """Running the engine on Spark. Parcels travel as binary cells, which the JVM only moves."""
 
+import gc
 import pickle
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
-from pyspark import Accumulator, AccumulatorParam
+from pyspark import Accumulator, AccumulatorParam, TaskContext
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
@@ -128,8 +129,6 @@ def _task(
     number: int,
     batches: Iterable[pa.RecordBatch],
 ) -> Iterator[pa.RecordBatch]:
-    from pyspark import TaskContext
-
     notes: list[Any] = []
 
     def without_notes(parcels: Iterable[Parcel]) -> Iterator[Parcel]:
@@ -150,6 +149,15 @@ def _task(
         yield body if raw_out else pa.record_batch([[part], [pack(head)], [pack(body)]], _CELLS)
     if notes and (context := TaskContext.get()):
         accumulator.add({(number, context.partitionId()): pickle.dumps(notes)})
+    _spare_the_collector()
+
+
+@cache
+def _spare_the_collector() -> None:
+    """Spark's worker collects garbage after every task. Walking Numba's objects each time takes
+    longer than a small task does, so those of the first task are set aside."""
+    gc.collect()
+    gc.freeze()
 
 
 @cache

@@ -1,0 +1,29 @@
+"""The tables of docs/performance.md: `python -m tests.benchmarks.speed [PART ...]`.
+
+Run nothing beside it. Every answer is checked against the rival's.
+"""
+
+import argparse
+
+from tests.benchmarks import commands, on_spark, partitions, per_core
+
+# Those that need a session of their own come last: a busy JVM would slow the others.
+PARTS = {
+    "maximal": per_core.maximal,
+    "kinds": per_core.kinds,
+    "other-inputs": per_core.other_inputs,
+    "partitions": partitions.balance,
+    "start-up": commands.start_up,
+    "dense": commands.dense,
+    "stream": on_spark.stream,
+    "rebuilding": on_spark.rebuilding,
+    "batch": on_spark.batch,
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
+    parser.add_argument("--patience", type=float, default=600, help="seconds that a rival gets")
+    chosen = parser.parse_args()
+    for part in chosen.parts or PARTS:
+        PARTS[part](chosen.patience)
