@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeVar
 
 import pyarrow as pa
@@ -53,9 +54,13 @@ class Source:
                 "run the job with --algorithm exact into a new OUTPUT"
             )
 
-    def at(self, min_support: Any = None, min_count: int | None = None, **others: Any) -> Self:
+    def at(
+        self, min_support: Share | Fraction = None, min_count: int | None = None, **others: Any
+    ) -> Self:
         """With other settings, where they are not None. Either threshold replaces both."""
         changes = {name: value for name, value in others.items() if value is not None}
+        if min_support is None and min_count is not None and not self.has_history:
+            min_support = Fraction(1, self.state.transactions + 1)  # one pass insists on a support
         if min_support is not None or min_count is not None:
             changes |= {"min_support": min_support, "min_count": min_count, "epsilon": None}
         kept = {name: getattr(self.settings, name) for name in MiningSettings.model_fields}

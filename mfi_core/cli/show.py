@@ -42,7 +42,7 @@ def show(
 
     record, table = output.retrying(read)
     title = (
-        f"Snapshot {record.number}: {record.itemsets:,} {noun(record.kind)} in "
+        f"Snapshot {record.number}: {record.itemsets:,} {noun(record.kind, record.itemsets)} in "
         f"{record.transactions:,} transactions, at a count of {record.min_count:,} or more; "
         + ("exact" if record.exact else "approximate: a count can be up to max_error higher")
     )
@@ -68,8 +68,8 @@ def _notes(output: Output, record: SnapshotRecord, wanted: Listing) -> list[str]
     return notes
 
 
-def noun(kind: str) -> str:
-    return f"{'frequent' if kind == 'all' else kind} itemsets"
+def noun(kind: str, number: int | None = None) -> str:
+    return f"{'frequent' if kind == 'all' else kind} itemset{'' if number == 1 else 's'}"
 
 
 def shortened(options: dict[str, Any], as_json: bool, to: Path | None) -> dict[str, Any]:

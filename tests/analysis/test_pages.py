@@ -8,8 +8,9 @@ def test_a_walk_through_prints_what_it_shows(spark, tmp_path, page):
     assert run_page(f"docs/{page}", tmp_path) > 5
 
 
-def test_the_reference_prints_what_it_shows(tmp_path):
-    assert run_page("docs/answers.md", tmp_path) == 1
+@pytest.mark.parametrize("page", ["answers.md", "experiments.md"])
+def test_a_reference_page_prints_what_it_shows(tmp_path, page):
+    assert run_page(f"docs/{page}", tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -72,6 +72,14 @@ def test_one_pass_counts_carry_their_bounds(algorithm):
 
 
 @pytest.mark.parametrize("algorithm", ONE_PASS)
+def test_one_pass_answers_a_lower_count_that_is_above_what_it_forgot(algorithm):
+    windows = [window(number) for number in range(6)]
+    miner = miner_of(*windows, min_support=0.2, algorithm=algorithm, epsilon=0.02)
+    truth = frequent([basket for each in windows for basket in each], min_count=60, kind="all")
+    assert truth and truth.keys() <= as_dict(query(miner, min_count=60, kind="all")).keys()
+
+
+@pytest.mark.parametrize("algorithm", ONE_PASS)
 @pytest.mark.parametrize("asked", [{"min_support": 0.01}, {"kind": "closed"}, {"period": "2025"}])
 def test_one_pass_refuses_what_it_cannot_bound(algorithm, asked):
     miner = miner_of(window(1), window(2), min_support=0.1, algorithm=algorithm, epsilon=0.05)
