@@ -81,7 +81,7 @@ clean: ## Remove the environments and all that was built
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
 		echo "Python 3.11 or later is needed: try make PYTHON=python3.11" >&2; exit 1; }
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet --editable '.[dev]' $(if $(findstring 35,$(@D)),'pyspark==3.5.*')
+	$(@D)/bin/pip install --quiet --editable '.[dev]' $(if $(findstring 35,$(@D)),'pyspark==3.5.*' setuptools)
 	@touch $@
 
 .venv/bench: .venv/installed

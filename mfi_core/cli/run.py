@@ -17,11 +17,12 @@ from mfi_core.cli.signals import Signals
 from mfi_core.errors import MfiError
 from mfi_core.settings import Settings
 from mfi_core.spark.inputs import check_input, open_source, spark_conf
-from mfi_core.spark.inputs.locations import shown
+from mfi_core.spark.inputs.checks import hidden_notices, readable
+from mfi_core.spark.inputs.locations import is_files, local_files, shown
 from mfi_core.spark.progress import Progress
 from mfi_core.store.files import LocalFiles, local_path
 from mfi_core.store.guards import check_apart
-from mfi_core.store.writer import open_store
+from mfi_core.store.writer import Store, open_store
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -81,6 +82,9 @@ def _run(
         if path := local_path(output):
             store = stores.enter_context(open_store(LocalFiles(path, output), settings))
         check_input(source, settings, resuming=store is None or store.resuming)
+        if store and _has_nothing_to_do(source, settings, store):
+            progress.line(_nothing_new(source, output))
+            return
 
         spark = sessions.enter_context(session_for(source, settings))
         signals.install()  # again: Spark has put in a handler of its own
@@ -97,10 +101,25 @@ def _run(
         stream.finish()
         if signals.received and not settings.follow:
             raise click.ClickException("stopped before the end; the next run goes on from here")
-        if store.manifest == before and not settings.follow:
-            progress.line(f"nothing new in {shown(source)}; {output} is up to date")
-        elif not store.manifest.state.windows:
+        after = store.manifest
+        if not after.state.windows:
             progress.notice("no transaction has been read, so there is no snapshot yet")
+        elif (after.batches, after.snapshot) == (before.batches, before.snapshot):
+            progress.line(_nothing_new(source, output))
+
+
+def _has_nothing_to_do(source: str, settings: Settings, store: Store) -> bool:
+    """Whether Spark would surely find nothing to read or to report, so that it need not start."""
+    if settings.follow or not store.settled or not is_files(source, settings):
+        return False
+    listed = local_files(source, settings)
+    if not listed or hidden_notices(listed):
+        return False
+    return set(readable(source, listed, settings, resuming=True)) <= set(store.files_read())
+
+
+def _nothing_new(source: str, output: str) -> str:
+    return f"nothing new in {shown(source)}; {output} is up to date"
 
 
 @contextmanager

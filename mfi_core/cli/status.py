@@ -36,10 +36,12 @@ def snapshots(
     if top is None:
         top = len(rows) if as_json or to else SHORT
     shown = rows[max(len(rows) - top, 0) :]
-    notes = [f"The latest {len(shown):,} of {len(rows):,}; --top shows more."]
+    notes = [] if rows else ["There is none yet."]
+    if len(shown) < len(rows):
+        notes.append(f"The latest {len(shown):,} of {len(rows):,}; --top shows more.")
     table = pa.Table.from_pylist(shown)
     hidden = ("min_support", "kind", "exact", "bad_rows", "expired")
-    print_table(table, as_json, to, notes=notes if len(shown) < len(rows) else (), hide=hidden)
+    print_table(table, as_json, to, notes=notes, hide=hidden)
 
 
 def _window_rows(output: Output) -> Iterator[dict[str, Any]]:

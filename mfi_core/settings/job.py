@@ -32,7 +32,9 @@ class JobSettings(BaseSettings):
 
     follow: bool = Field(False, description="Keep running and wait for new data.")
     trigger: Duration | None = Field(
-        None, description="With --follow, look for new data only this often, such as 1m."
+        None,
+        title="DURATION",
+        description="With --follow, look for new data only this often, such as 1m.",
     )
     snapshot_every: int = Field(
         1, gt=0, description="Take a snapshot at every Nth window, and at the end of a run."
@@ -43,7 +45,9 @@ class JobSettings(BaseSettings):
     new_checkpoint: bool = Field(
         False, description="Replace a lost or stale checkpoint; files already read are skipped."
     )
-    master: str | None = Field(None, description="Spark's master URL. Default: local[*].")
+    master: str | None = Field(
+        None, title="URL", description="Spark's master URL. Default: local[*]."
+    )
     conf: Annotated[dict[str, str], BeforeValidator(properties)] = Field(
         {}, repr=False, description="A Spark property, as KEY=VALUE. Repeats."
     )

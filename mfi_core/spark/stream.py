@@ -88,7 +88,7 @@ class Stream:
             batches = batches.trigger(processingTime=f"{seconds(settings.trigger)} seconds")
         store.begin()
         self._job.resume()
-        self._read_before = {file.path for file in store.manifest.files.records(store.files)}
+        self._read_before = {file.path for file in store.files_read()}
         if settings.follow:
             self._report_changes(caught_up=False)
         self.query = batches.option("checkpointLocation", store.files.url(CHECKPOINT)).start()
@@ -156,9 +156,7 @@ class Stream:
         self._progress.expect(0)
 
     def _report_changes(self, caught_up: bool) -> None:
-        read = self._store.manifest.files.records(self._store.files)
-        triples = [(file.path, file.bytes, file.modified) for file in read]
-        for notice in self._source.changed(triples, caught_up=caught_up):
+        for notice in self._source.changed(self._store.files_read(), caught_up=caught_up):
             self._progress.notice(notice)
 
 

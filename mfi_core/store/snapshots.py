@@ -1,6 +1,7 @@
 """Reads a snapshot by its manifest, so never a part of one, whatever the job is doing."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -28,7 +29,8 @@ def _read(output: Output, number: int | None, columns: Sequence[str] | None) -> 
     folders = [name for name in (output.manifest.staged.get(public), public) if name]
     names = {entry.name for name in folders for entry in files.list(name) if visible(entry.name)}
     try:
-        parts = [_part(files, folders, name).read(columns) for name in sorted(names)]
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+            parts = list(pool.map(lambda n: _part(files, folders, n).read(columns), sorted(names)))
     except (OSError, pa.ArrowException):
         parts = []
     if not parts or sum(part.num_rows for part in parts) != record.itemsets:

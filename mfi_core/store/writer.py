@@ -12,6 +12,7 @@ from typing import Any
 from mfi_core.errors import DamagedState, MfiError
 from mfi_core.settings import MiningSettings, Settings
 from mfi_core.store import guards, layout
+from mfi_core.store.carry import InputFile
 from mfi_core.store.checkpoint import Checkpoint
 from mfi_core.store.files import Files, Locked, visible
 from mfi_core.store.manifest import Manifest, manifest_numbers, now, read_manifest, write_manifest
@@ -22,7 +23,7 @@ GRACE = timedelta(minutes=10)
 GRACE_WINDOWS = 2
 
 _DONE = "_SUCCESS"
-_LIMITS = {"max_itemsets", "max_basket"}
+_NO_EFFECT_ON_ANSWERS = {"max_itemsets", "max_basket", "partitions"}
 
 
 @contextmanager
@@ -76,8 +77,12 @@ class Store:
         else:
             self.checkpoint.check(stored)
             self._anew = False
-        same = mining.model_dump(exclude=_LIMITS) == stored.mining.model_dump(exclude=_LIMITS)
-        self.amend(mining=mining, owed=stored.owed or (stored.state.windows > 0 and not same))
+        asked, answered = (
+            m.model_dump(exclude=_NO_EFFECT_ON_ANSWERS) for m in (mining, stored.mining)
+        )
+        self.amend(
+            mining=mining, owed=stored.owed or (stored.state.windows > 0 and asked != answered)
+        )
 
     @property
     def committed(self) -> Manifest:
@@ -87,6 +92,17 @@ class Store:
     def resuming(self) -> bool:
         """Whether an earlier run has taken input."""
         return self.manifest.number > 0
+
+    @property
+    def settled(self) -> bool:
+        """Whether there is a snapshot, and only new input could give a run something to do."""
+        manifest = self.manifest
+        if self._anew or manifest != self.committed or manifest.owed or not manifest.snapshot:
+            return False
+        return not (any(map(self.files.list, manifest.staged.values())) or self._overdue())
+
+    def files_read(self) -> Iterator[InputFile]:
+        return (InputFile(**dict(file)) for file in self.manifest.files.records(self.files))
 
     def begin(self) -> None:
         """Finish what a killed run left undone, and make the checkpoint fit for a start."""
@@ -98,20 +114,21 @@ class Store:
             self.commit()
 
     def amend(self, **changes: Any) -> None:
-        self.manifest = self.manifest.model_copy(update=changes)
+        """Change what the next commit will carry."""
+        manifest = self.manifest.model_copy(update=changes)
+        if manifest.snapshot and self._settings.keep_snapshots:
+            first = manifest.snapshot.number - self._settings.keep_snapshots + 1
+            manifest = manifest.model_copy(update={"first_kept": max(first, manifest.first_kept)})
+        self.manifest = manifest
 
     def drop_summary(self) -> None:
         self.amend(state=self.manifest.state.model_copy(update={"summary": None}))
 
     def commit(self, staged: dict[str, str] | None = None, **changes: Any) -> None:
         """Commit `changes`, then move each `staged` folder to its public name."""
-        staged = staged or {}
         last = self.committed.number if self._recent else -1
-        changes |= {"number": last + 1, "time": now(), "staged": staged}
-        manifest = self.manifest.model_copy(update=changes)
-        if manifest.snapshot and self._settings.keep_snapshots:
-            first = manifest.snapshot.number - self._settings.keep_snapshots + 1
-            manifest = manifest.model_copy(update={"first_kept": max(first, manifest.first_kept)})
+        self.amend(**changes, number=last + 1, time=now(), staged=staged or {})
+        manifest = self.manifest
         for name in _names(manifest) - (_names(self.committed) if self._recent else set()):
             self.files.sync(name)
         try:
@@ -119,7 +136,6 @@ class Store:
             write_manifest(self.files, manifest)
         except FileExistsError:
             raise Locked(self.files.location) from None
-        self.manifest = manifest
         self._recent.append(manifest)
         self._publish()
 
@@ -167,11 +183,15 @@ class Store:
         for public, private in self.committed.staged.items():
             if self.files.list(private):
                 self._move(private, public)
-        if self.committed.first_kept > 1:
-            for entry in self.files.list(layout.SNAPSHOTS):
-                number = entry.name.removeprefix("snapshot=")
-                if number.isdecimal() and int(number) < self.committed.first_kept:
-                    self._withdraw(layout.snapshot_name(int(number)))
+        for public in self._overdue():
+            self._withdraw(public)
+
+    def _overdue(self) -> list[str]:
+        """The snapshots that are no longer kept, but still there."""
+        first = self.committed.first_kept
+        listed = self.files.list(layout.SNAPSHOTS) if first > 1 else []
+        numbers = (entry.name.removeprefix("snapshot=") for entry in listed)
+        return [layout.snapshot_name(int(n)) for n in numbers if n.isdecimal() and int(n) < first]
 
     def _move(self, private: str, public: str) -> None:
         if self.files.atomic_rename:

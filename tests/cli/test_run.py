@@ -43,7 +43,9 @@ def test_each_run_takes_only_what_is_new(spark):
     assert len(said) == 2
 
     before = tree("out")
-    assert run("--min-support=10%") == "nothing new in in; out is up to date\n"
+    for source in ("in", "in/{00000,00001}.dat"):  # the second needs Spark to list it
+        said = run("--min-support=10%", source=source)
+        assert said == f"nothing new in {source}; out is up to date\n"
     assert tree("out") == before
 
     baskets += write_windows(Path("in"), [2, 3])

@@ -58,7 +58,7 @@ def run(files, windows, **given):
         job = Job(FileRunner(files), store, settings, Progress())
         store.begin()
         job.resume()
-        read = {file.path for file in store.manifest.files.records(files)}
+        read = {file.path for file in store.files_read()}
         for number, baskets in enumerate(windows):
             if str(number) not in read:
                 window = SimpleNamespace(

@@ -165,6 +165,12 @@ def test_a_reader_that_was_overtaken_gets_the_newest_snapshot(files):
             read_snapshot(files.root, number)
 
 
+def test_keeping_fewer_snapshots_needs_no_new_window(files):
+    run(files, WINDOWS, **EXACT)
+    run(files, [], **EXACT, keep_snapshots=2)
+    assert sorted(published(files.root)) == [4, 5]
+
+
 def test_a_snapshot_that_lost_a_file_is_not_read(files):
     run(files, WINDOWS[:1], **EXACT)
     files.delete("snapshots/snapshot=1/part-1.parquet")

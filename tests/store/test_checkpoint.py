@@ -5,8 +5,9 @@ import shutil
 import pytest
 
 from mfi_core import read_snapshot
+from mfi_core.store.output import Output
 from tests import oracle
-from tests.jobs import mfi, tree, window, write_windows
+from tests.jobs import mfi, published, tree, window, write_windows
 
 
 @pytest.fixture(scope="module")
@@ -101,6 +102,14 @@ def test_a_new_checkpoint_takes_each_file_once(damage, said):
 def test_a_batch_that_spark_did_not_note_as_done_is_not_counted_again(damage):
     damage.remove(f"{CHECKPOINT}/commits/*1*")
     assert damage.goes_on()
+
+
+def test_a_snapshot_that_was_committed_but_not_renamed_is_published_without_new_input(damage):
+    [(public, private)] = Output.open(damage.output).manifest.staged.items()
+    (damage.output / public).rename(damage.output / private)
+    read = damage.backups / "in/00001.dat"
+    assert mfi("run", read, damage.output, "--min-support=0.1").status == 0
+    assert published(damage.output) == published(damage.backups / "second")
 
 
 def test_a_corrupt_forest_is_rebuilt(damage):
