@@ -1,8 +1,9 @@
 """How the job runs."""
 
+import re
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from mfi_core.settings.base import BaseSettings, Duration
 
@@ -21,6 +22,12 @@ def properties(given: object) -> dict[str, str]:
         else:
             flat[key] = str(value).lower() if isinstance(value, bool) else str(value)
     return flat
+
+
+def _master(url: str) -> str:
+    if not re.fullmatch(r"local(\[(\*|[1-9]\d*)(, *\d+)?\]|-cluster\[.+\])?|yarn|\w+://.+", url):
+        raise ValueError(f"{url!r} is no master; write it like local[4], yarn or spark://host:7077")
+    return url
 
 
 def _listed(given: object) -> list[object]:
@@ -45,7 +52,7 @@ class JobSettings(BaseSettings):
     new_checkpoint: bool = Field(
         False, description="Replace a lost or stale checkpoint; files already read are skipped."
     )
-    master: str | None = Field(
+    master: Annotated[str, AfterValidator(_master)] | None = Field(
         None, title="URL", description="Spark's master URL. Default: local[*]."
     )
     conf: Annotated[dict[str, str], BeforeValidator(properties)] = Field(

@@ -2,14 +2,16 @@
 
 import logging
 import os
+import re
 import shutil
 import sys
 import tempfile
 from collections.abc import Mapping
 
 from py4j.java_gateway import JavaClass, JavaGateway
+from py4j.protocol import Py4JJavaError
 from pyspark import SparkConf, SparkContext
-from pyspark.errors import PySparkRuntimeError
+from pyspark.errors import PySparkException, PySparkRuntimeError
 from pyspark.java_gateway import launch_gateway
 from pyspark.sql import SparkSession
 
@@ -70,7 +72,10 @@ def session(
         os.environ["PYSPARK_PYTHON"] = python or sys.executable
     if not SparkContext._gateway:
         SparkContext._ensure_initialized(gateway=_launch(properties, verbose))
-    spark = SparkSession.builder.config(conf=properties).getOrCreate()
+    try:
+        spark = SparkSession.builder.config(conf=properties).getOrCreate()
+    except (Py4JJavaError, PySparkException) as error:
+        raise _not_started(str(getattr(error, "java_exception", error))) from None
     if local:
         _checkpoint_without_forks(spark)
     return spark
@@ -110,9 +115,13 @@ def _launch(properties: SparkConf, verbose: bool) -> JavaGateway:
             return launch_gateway(properties, options)
         except PySparkRuntimeError:
             log.seek(0)
-            lines = [line.strip() for line in log if line.strip() and not line[0].isspace()]
-            causes = [line for line in lines if "Exception" in line or "Error" in line] or lines
-            raise MfiError(
-                f"Spark did not start: {causes[-1] if causes else 'see its log above'}\n"
-                "Check --master, --conf and that Java is 17 or later; --verbose shows the log"
-            ) from None
+            said = re.findall(r"^(?!WARNING|Picked up)\S.*", log.read(), re.MULTILINE)
+            causes = [line for line in said if "Exception" in line] + said
+            raise _not_started(causes[0] if causes else "see its log above") from None
+
+
+def _not_started(cause: str) -> MfiError:
+    return MfiError(
+        f"Spark did not start: {cause.splitlines()[0]}\n"
+        "Check --master, --conf and that Java is 17 or later; --verbose shows Spark's log"
+    )

@@ -32,7 +32,10 @@ def _components(location: str) -> list[str]:
 
 def check_ours(files: Files) -> None:
     """Refuse a folder that has no manifest, unless it is as good as empty."""
-    names = {entry.name for entry in files.list("") if not entry.name.startswith(".")}
+    try:
+        names = {entry.name for entry in files.list("") if not entry.name.startswith(".")}
+    except OSError as error:
+        raise MfiError(f"cannot read OUTPUT: {error}; check its name and your rights") from None
     if any(entry.name.endswith(".json") for entry in files.list(MANIFESTS)):
         return
     if STATE in names and (SNAPSHOTS in names or files.list(DATA) or files.list(CHECKPOINT)):

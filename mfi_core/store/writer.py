@@ -21,9 +21,9 @@ from mfi_core.store.manifest import Manifest, manifest_numbers, now, read_manife
 # than so many windows, or a job that is catching up would fill the disk with forests.
 GRACE = timedelta(minutes=10)
 GRACE_WINDOWS = 2
+_GRACE_COMMITS = 8  # not every commit is a window
 
 _DONE = "_SUCCESS"
-_NO_EFFECT_ON_ANSWERS = {"max_itemsets", "max_basket", "partitions"}
 
 
 @contextmanager
@@ -77,12 +77,9 @@ class Store:
         else:
             self.checkpoint.check(stored)
             self._anew = False
-        asked, answered = (
-            m.model_dump(exclude=_NO_EFFECT_ON_ANSWERS) for m in (mining, stored.mining)
-        )
-        self.amend(
-            mining=mining, owed=stored.owed or (stored.state.windows > 0 and asked != answered)
-        )
+        self.amend(mining=mining)
+        if stored.state.windows and _question(mining) != _question(stored.mining):
+            self.amend(owed=True)
 
     @property
     def committed(self) -> Manifest:
@@ -108,6 +105,7 @@ class Store:
         """Finish what a killed run left undone, and make the checkpoint fit for a start."""
         if self._recent:
             self._publish()
+            self._collect_garbage()
         self._begun = True
         if self._anew:
             self.checkpoint.delete()
@@ -128,15 +126,14 @@ class Store:
         """Commit `changes`, then move each `staged` folder to its public name."""
         last = self.committed.number if self._recent else -1
         self.amend(**changes, number=last + 1, time=now(), staged=staged or {})
-        manifest = self.manifest
-        for name in _names(manifest) - (_names(self.committed) if self._recent else set()):
+        for name in _names(self.manifest) - (_names(self.committed) if self._recent else set()):
             self.files.sync(name)
+        self._fence(last)
         try:
-            self._fence(last)
-            write_manifest(self.files, manifest)
+            write_manifest(self.files, self.manifest)
         except FileExistsError:
             raise Locked(self.files.location) from None
-        self._recent.append(manifest)
+        self._recent.append(self.manifest)
         self._publish()
 
     def sweep(self) -> None:
@@ -145,7 +142,7 @@ class Store:
         while len(self._recent) > 1 and (
             now() - self._recent[1].time > GRACE
             or state.windows - self._recent[0].state.windows > GRACE_WINDOWS
-            or len(self._recent) > 4 * GRACE_WINDOWS
+            or len(self._recent) > _GRACE_COMMITS
         ):
             self._recent.pop(0)
         kept = {layout.manifest_name(manifest.number) for manifest in self._recent}
@@ -216,13 +213,16 @@ class Store:
         self._keep_only(layout.DATA, set().union(*map(_names, self._recent)))
 
     def _keep_only(self, folder: str, names: set[str]) -> None:
-        listed = sorted(entry.name for entry in self.files.list(folder))
-        if unwanted := [
-            n for n in listed if not n.endswith(".crc") and f"{folder}/{n}" not in names
-        ]:
+        listed = (f"{folder}/{entry.name}" for entry in self.files.list(folder))
+        if unwanted := sorted(set(listed) - names):
             self._fence(self.committed.number)
         for name in unwanted:
-            self.files.delete(f"{folder}/{name}")
+            self.files.delete(name)
+
+
+def _question(mining: MiningSettings) -> dict[str, Any]:
+    """The settings on which a snapshot depends."""
+    return mining.model_dump(exclude={"max_itemsets", "max_basket", "partitions"})
 
 
 def _names(manifest: Manifest) -> set[str]:
@@ -233,7 +233,7 @@ def _read_manifests(files: Files) -> list[Manifest]:
     """All that are stored. Only the newest matters to the job, so only it must be whole."""
     numbers = manifest_numbers(files)
     manifests = []
-    for number in numbers:
-        with suppress(*([DamagedState] if number < numbers[-1] else [])):
+    for number in numbers[:-1]:
+        with suppress(DamagedState):
             manifests.append(read_manifest(files, number))
-    return manifests
+    return manifests + [read_manifest(files, number) for number in numbers[-1:]]

@@ -32,6 +32,7 @@ def in_tmp_path(tmp_path, monkeypatch):
         ("in out --min-suport 1%", "--min-support"),
         ("in out --min-count 1 --snapshot-every 0", "--snapshot-every"),
         ("in out --min-count 1 --conf spark.ui.enabled", "KEY=VALUE"),
+        ("in out --min-count 1 --master 4", "local[4]"),
         ("in out --config typo.toml", "did you mean 'min_support'"),
         ("in out --config broken.toml", "not valid TOML"),
         ("in out --config none.toml", "does not exist"),
