@@ -22,7 +22,10 @@ F = TypeVar("F", bound=Callable[..., Any])
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 # An unsigned index spares the test for a negative one, which matters in the innermost loops.
-at = np.uint64
+at: Any = np.uint64
+# Arithmetic is signed. Numba would make a float of a sum of both kinds, and would compile a step
+# once more for a literal argument.
+signed: Any = np.int64
 
 
 def kernel(function: F, *, nogil: bool = True) -> F:
@@ -104,4 +107,4 @@ def table_bits(entries: int) -> int:
 @loop
 def slot_of(digest: np.uint64, bits: int) -> int:
     """Where to start probing a table of `2**bits` slots."""
-    return np.int64(digest >> np.uint64(64 - bits))
+    return signed(digest >> np.uint64(64 - bits))

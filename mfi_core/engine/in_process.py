@@ -73,6 +73,8 @@ class StreamMiner:
         """
         if self.settings.last and times is None:
             raise MfiError("sliding by `last` needs each basket's time; pass `times`")
+        if any(bool(part.keys) == (keys is None) for part in self.state.history):
+            raise MfiError("pass `keys` with every window, or with none")
         rows = self.runner.feed(_batches(baskets, **_columns(weights, times, keys)))
         try:
             stored = store_window(self.runner, self.settings, self.state, rows)

@@ -49,7 +49,7 @@ class Feed(NamedTuple):
 
     @property
     def is_wide(self) -> bool:
-        return 2 * np.count_nonzero(self.suffixes) > len(self.suffixes)
+        return 2 * int(self.suffixes.sum()) > len(self.suffixes)
 
 
 def bring_together(

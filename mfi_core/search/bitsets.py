@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mfi_core.jit import at, loop, lowest_bit, mix, popcount, slot_of, table_bits
+from mfi_core.jit import at, loop, lowest_bit, mix, popcount, signed, slot_of, table_bits
 from mfi_core.search.found import NO_ROOM
 from mfi_core.summary.projection import Projection, tail_at
 
@@ -75,8 +75,10 @@ def allocate(projection: Projection, n_items: int, room: int) -> tuple[Stack, Pa
         mask_counts=np.empty(4 * room, np.int64),
         room=room,
     )
-    by_path = (np.empty(n_rows, np.uint64) for _ in range(2))
-    return stack, Paths(np.empty(4 * n_rows + 8, np.uint32), *by_path, np.empty(WORD + 1, np.int64))
+    masks, totals = np.empty((2, n_rows), np.uint64)
+    return stack, Paths(
+        np.empty(4 * n_rows + 8, np.uint32), masks, totals, np.empty(WORD + 1, np.int64)
+    )
 
 
 @loop
@@ -97,7 +99,7 @@ def merge_paths(
             mask |= bit_of[rows.items[at(position)]]
         if popcount(mask) < 2:  # single items have been counted
             continue
-        slot = slot_of(mix(np.int64(mask)), bits)
+        slot = slot_of(mix(signed(mask)), bits)
         while table[at(slot)] and masks[table[at(slot)] - at(1)] != mask:
             slot = (slot + 1) & ((1 << bits) - 1)
         if table[at(slot)]:
@@ -120,7 +122,7 @@ def lay_out(paths: Paths, n_paths: int, size: int, words: np.ndarray) -> int:
     while any_weight >> at(n_digits):
         n_bits = 0
         for k in range(n_paths):
-            n_bits += np.int64(weights[k] >> at(n_digits)) & 1
+            n_bits += signed(weights[k] >> at(n_digits)) & 1
         free[n_digits + 1] = free[n_digits] + (n_bits + WORD - 1 & -WORD)
         n_digits += 1
     width = free[n_digits] >> 6
@@ -147,7 +149,7 @@ def _overlap(words: np.ndarray, shifts: int, one: int, other: int, width: int) -
     total = 0
     for k in range(width):
         both = words[at(one + k)] & words[at(other + k)]
-        total += popcount(both) << np.int64(words[at(shifts + k)])
+        total += popcount(both) << signed(words[at(shifts + k)])
     return total
 
 
@@ -159,7 +161,7 @@ def _overlap_all(words: np.ndarray, base: int, size: int, width: int) -> int:
         common = words[at(k + width)]
         for row in range(2, size + 1):
             common &= words[at(k + row * width)]
-        total += popcount(common) << np.int64(words[at(k)])
+        total += popcount(common) << signed(words[at(k)])
     return total
 
 
@@ -218,7 +220,7 @@ def search_bitsets(stack: Stack, kind: int, closures: bool, threshold: int, max_
     With `closures`, every node is kept as a set, and one with the same paths is not searched again.
     """
     nodes, bits, counts, sources, words, masks, mask_counts, room = stack
-    depth = found = np.int64(0)
+    depth = found = signed(0)
     while depth >= 0:
         node = nodes[depth]
         branch = node.next
@@ -242,7 +244,7 @@ def search_bitsets(stack: Stack, kind: int, closures: bool, threshold: int, max_
                 continue
 
         # Count the tail. Absorb the items in every path, and order the others rarest first.
-        head, tail, size, below = node.head | bit, np.uint64(0), np.int64(0), depth + 1
+        head, tail, size, below = node.head | bit, np.uint64(0), signed(0), depth + 1
         base, width = node.base, node.width
         pivot = base + (branch + 1) * width
         for other in range(branch + 1, node.size if below < max_depth else 0):
@@ -263,7 +265,7 @@ def search_bitsets(stack: Stack, kind: int, closures: bool, threshold: int, max_
         if kind == MAXIMAL and _covered(masks, start, end, tail):
             continue
         if kind == MAXIMAL and size == 1:
-            head, count, size = head | tail, counts[below, 0], np.int64(0)
+            head, count, size = head | tail, counts[below, 0], signed(0)
         if kind != MAXIMAL or size == 0 or closures:
             masks[found], mask_counts[found] = head, -count if kind == MAXIMAL and size else count
             found += 1

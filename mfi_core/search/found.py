@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mfi_core.jit import at, loop
+from mfi_core.jit import at, loop, signed
 
 NO_ROOM = -1
 _ITEMS_PER_SET = 32
@@ -45,7 +45,7 @@ def report(found: Found, head: np.ndarray, head_size: int, extra: int, count: in
     Returns where those go, or 0 for lack of room.
     """
     number = found.size[0]
-    start = np.int64(found.offsets[at(max(number, 0))])
+    start = signed(found.offsets[at(max(number, 0))])
     if (
         number == NO_ROOM
         or number == len(found.counts)

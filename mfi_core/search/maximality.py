@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mfi_core.jit import at, kernel, mix, prefetch, slot_of, table_bits
+from mfi_core.jit import at, kernel, mix, prefetch, signed, slot_of, table_bits
 from mfi_core.summary.rows import Rows
 
 _AHEAD = 8
@@ -31,7 +31,7 @@ def digests(sets: Rows, omit: int) -> np.ndarray:
     """A hash of each set less its item at position `omit`, whatever the order of the items."""
     result = np.empty(len(sets.weights), np.uint64)
     for row in range(len(result)):
-        start, end = np.int64(sets.offsets[row]), np.int64(sets.offsets[row + 1])
+        start, end = signed(sets.offsets[row]), signed(sets.offsets[row + 1])
         digest = np.uint64(0)
         for k in range(start, end):
             digest += mix(sets.items[at(k)])
@@ -70,14 +70,14 @@ def _match(
 
     marks, mark = np.zeros(n_items, np.int64), 0
     for witness in range(len(theirs)):
-        start, end = np.int64(witnesses.offsets[witness]), np.int64(witnesses.offsets[witness + 1])
+        start, end = signed(witnesses.offsets[witness]), signed(witnesses.offsets[witness + 1])
         for omit in range(omissions.first, min(omissions.ends[witness], end - start)):
             digest, size = theirs[witness], end - start
             if omit >= 0:
                 digest, size = digest - mix(witnesses.items[start + omit]), size - 1
             slot = slot_of(digest, bits)
             while table[slot]:
-                row = np.int64(table[slot]) - 1
+                row = signed(table[slot]) - 1
                 slot = (slot + 1) & (len(table) - 1)
                 if own[row] != digest or matches[row] >= 0:
                     continue

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mfi_core.errors import TooManyItemsets
-from mfi_core.jit import at, kernel, loop, lowest_bit, popcount, step
+from mfi_core.jit import at, kernel, loop, lowest_bit, popcount, signed, step
 from mfi_core.search import bitsets
 from mfi_core.search.bitsets import ALL, CLOSED, MAXIMAL, WORD, Paths, Stack
 from mfi_core.search.found import NO_ROOM, Found, allocate, link, number_items, report
@@ -160,7 +160,7 @@ def _branch(node: _Node, threshold: int, goal: Goal, found: Found, work: _Work) 
             head_size, size, count = head_size + 1, 0, work.tail_counts[0]
         inner = goal.kind == MAXIMAL and size > 0
         if not inner or _has_few_rows(node, item, size):
-            report(found, work.head, head_size, np.int64(0), -count if inner else count)
+            report(found, work.head, head_size, signed(0), -count if inner else count)
         if size > WORD:
             return head_size, size
         if size:
@@ -294,7 +294,7 @@ def _enter(
     number_items(found, child.ranks)
     chain, cursor[_LINKED] = node.holders[node.cursor[_NEXT] - 1], found.size[0]
     while chain:
-        holder, chain = np.int64(found.links[chain, 0]), found.links[chain, 1]
+        holder, chain = signed(found.links[chain, 0]), found.links[chain, 1]
         cursor[_LINKS_END] = link(found, holder, child.ranks, child.holders, cursor[_LINKS_END])
 
 

@@ -1,6 +1,7 @@
 """What to mine: the threshold, the kind, the algorithm, the span and the limits."""
 
 import math
+from collections.abc import Iterable
 from fractions import Fraction
 from typing import Annotated, Any, Literal, Self
 
@@ -100,12 +101,14 @@ class MiningSettings(BaseSettings):
         raise ValueError(f"{reason}, and {self.algorithm} keeps no history; use --algorithm exact")
 
     @classmethod
-    def one_shot(cls, **values: Any) -> Self:
-        """Settings for mining all at once, where those of a stream would have no effect."""
+    def one_shot(cls, also: Iterable[str] = (), /, **values: Any) -> Self:
+        """Settings for mining all at once: those of a stream, and `also` these, are refused."""
         settings = cls.of(**values)
-        for name in "algorithm", "epsilon", "last_windows", "last", "pane":
+        for name in ("algorithm", "epsilon", "last_windows", "last", "pane", *also):
             if getattr(settings, name) != cls.model_fields[name].default:
-                raise MfiError(f"`{name}` is for streams, and `mine` is always exact; leave it out")
+                raise MfiError(
+                    f"`{name}` is for streams, and has no effect on `mine`; leave it out"
+                )
         return settings
 
     @property

@@ -7,14 +7,10 @@ from pyspark.sql import DataFrame
 from mfi_core.engine.snapshot import search
 from mfi_core.engine.window import state_of, store_window
 from mfi_core.errors import MfiError
-from mfi_core.settings import InputSettings, MiningSettings
+from mfi_core.settings import JobSettings, Settings
 from mfi_core.spark.inputs import shape
 from mfi_core.spark.runner import SparkRunner
 from mfi_core.store.state import State
-
-
-class _Settings(InputSettings, MiningSettings):
-    """What a transaction is, and what to mine."""
 
 
 def mine(df: DataFrame, **settings: Any) -> DataFrame:
@@ -26,7 +22,10 @@ def mine(df: DataFrame, **settings: Any) -> DataFrame:
     """
     if df.isStreaming:
         raise MfiError("`mine` takes a batch DataFrame; for a stream use `mfi_core.spark.start`")
-    chosen, runner = _Settings.one_shot(**settings), SparkRunner(df.sparkSession)
+    chosen, runner = (
+        Settings.one_shot(JobSettings.model_fields, **settings),
+        SparkRunner(df.sparkSession),
+    )
     transactions = shape(df, chosen)
     try:
         stored = store_window(runner, chosen, State(), runner.transactions(transactions))

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mfi_core.jit import at, kernel
+from mfi_core.jit import at, kernel, signed
 from mfi_core.summary.rows import Rows, rows_of
 from mfi_core.summary.tally import ItemCounts
 
@@ -64,7 +64,7 @@ def _drop_repeats(rows: Rows, codes: np.ndarray, counts: np.ndarray) -> int:
     last_row = np.zeros(len(counts), np.int64)
     start = size = 0
     for row in range(len(weights)):
-        end = np.int64(offsets[row + 1])
+        end = signed(offsets[row + 1])
         for k in range(start, end):
             code = codes[items[at(k)]]
             if code >= 0 and last_row[at(code)] <= row:

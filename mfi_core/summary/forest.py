@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mfi_core.jit import at, kernel, loop, mix, slot_of, table_bits
+from mfi_core.jit import at, kernel, loop, mix, signed, slot_of, table_bits
 from mfi_core.summary.projection import Projection, count_tails, tail_at
 from mfi_core.summary.rows import Rows, cuts, rows_of
 from mfi_core.summary.tally import prune
@@ -173,7 +173,7 @@ def _fold(
     n_items, old = len(how.missed), past.forest.ofi_lists
     counts, missed = np.zeros(n_items, np.int64), np.empty(n_items, np.int64)
     entries = np.empty(n_items + 1, np.uint32)
-    n_entries = n_nodes = np.int64(0)
+    n_entries = n_nodes = signed(0)
     for tree in range(len(suffixes)):
         suffix = suffixes[tree]
         before = past.tree_of[suffix]
@@ -227,23 +227,23 @@ def _grow(
     An old node whose item is gone takes its parent's image, which merges the paths below it.
     """
     new.parents[root], new.items[root], new.ends[root] = 0, suffix, 0
-    size, bits = np.int64(1), table_bits(len(table) // 2)
+    size, bits = signed(1), table_bits(len(table) // 2)
     old, first = past.forest.trees, past.node_starts[past.tree_of[suffix]]
     for k in range(len(images)):
-        node, item = np.int64(images[old.parents[first + k]]), ranks[old.items[first + k]]
+        node, item = signed(images[old.parents[first + k]]), ranks[old.items[first + k]]
         if item >= 0 and listed[item]:
-            node, size = _child(new, root, size, table, bits, node, np.int64(item))
+            node, size = _child(new, root, size, table, bits, node, signed(item))
         images[k] = node
         new.ends[root + node] += old.ends[first + k]
 
     rows, (starts, places) = window
     for k in range(starts[suffix], starts[suffix + 1]):
         start, end, weight = tail_at(rows, places[k])
-        node = np.int64(0)
+        node = signed(0)
         for position in range(start, end):
             item = rows.items[at(position)]
             if listed[item]:
-                node, size = _child(new, root, size, table, bits, node, np.int64(item))
+                node, size = _child(new, root, size, table, bits, node, signed(item))
         new.ends[root + node] += weight
     return size
 
@@ -255,7 +255,7 @@ def _child(
     """Find or add a node's child. Returns it, and the size of the tree."""
     slot = slot_of(mix(parent << 32 | item), bits)
     while table[at(slot)]:
-        node = np.int64(table[at(slot)])
+        node = signed(table[at(slot)])
         if trees.parents[at(root + node)] == parent and trees.items[at(root + node)] == item:
             return node, size
         slot = (slot + 1) & (len(table) - 1)
@@ -273,7 +273,7 @@ def _paths(trees: SFITrees) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         for node in range(root, root + size):
             depths[at(node)] = depths[at(root + parents[at(node)])] + 1
             n_paths += ends[at(node)] > 0
-            n_items += np.int64(depths[at(node)]) * (ends[at(node)] > 0)
+            n_items += signed(depths[at(node)]) * (ends[at(node)] > 0)
         root += size
     lengths, weights = np.empty(n_paths, np.uint32), np.empty(n_paths, np.int64)
     items = np.empty(n_items, np.uint32)
@@ -282,7 +282,7 @@ def _paths(trees: SFITrees) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         for leaf in range(root, root + size):
             if ends[at(leaf)]:
                 lengths[path], weights[path], node = depths[leaf], ends[leaf], at(leaf)
-                path, end = path + 1, end + np.int64(depths[leaf])
+                path, end = path + 1, end + signed(depths[leaf])
                 for back in range(depths[leaf]):
                     items[at(end - 1 - back)] = node_items[node]
                     node = at(root + parents[node])

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mfi_core.jit import at, loop, prefetch
+from mfi_core.jit import at, loop, prefetch, signed
 from mfi_core.summary.rows import Occurrences, Rows, occurrences
 
 _AHEAD = 12  # rows
@@ -30,7 +30,7 @@ def project(rows: Rows, owned: np.ndarray, rooted: bool = False) -> Projection:
 def tail_at(rows: Rows, place: np.uint64) -> tuple[int, int, int]:
     """The positions that follow a place in its row, and the row's weight."""
     row = place >> at(32)
-    return np.int64(np.uint32(place)) + 1, np.int64(rows.offsets[row + at(1)]), rows.weights[row]
+    return signed(np.uint32(place)) + 1, signed(rows.offsets[row + at(1)]), rows.weights[row]
 
 
 @loop
@@ -46,9 +46,9 @@ def count_tails(
     last = starts[suffix + 1] - 1
     for k in range(starts[suffix], last + 1):
         ahead = places[at(min(k + _AHEAD, last))]
-        prefetch(rows.items, np.int64(np.uint32(ahead)) + 1)
-        prefetch(rows.offsets, np.int64(ahead >> at(32)) + 1)
-        prefetch(rows.weights, np.int64(ahead >> at(32)))
+        prefetch(rows.items, signed(np.uint32(ahead)) + 1)
+        prefetch(rows.offsets, signed(ahead >> at(32)) + 1)
+        prefetch(rows.weights, signed(ahead >> at(32)))
         start, end, weight = tail_at(rows, places[at(k)])
         total += weight
         for position in range(start, end):

@@ -1,14 +1,15 @@
 """Weighted rows of integer items in flat arrays: transactions, tree paths and itemsets alike."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 import numpy as np
 
 from mfi_core.errors import MfiError
-from mfi_core.jit import at, kernel, mix, slot_of, table_bits
+from mfi_core.jit import at, kernel, mix, signed, slot_of, table_bits
 
 CACHE_ITEMS = 1 << 17  # rows are sorted in slices of about this many items, to stay in the cache
+_PLAIN: Final = "C_CONTIGUOUS", "WRITEABLE"
 
 
 class Rows(NamedTuple):
@@ -53,7 +54,9 @@ def rows_of(lengths: np.ndarray, items: np.ndarray, weights: np.ndarray) -> Rows
         raise MfiError("one task would hold over 4 billion items; use Spark, or more partitions")
     offsets = np.zeros(len(lengths) + 1, np.uint32)
     np.cumsum(lengths, out=offsets[1:], dtype=np.uint32)
-    return Rows(offsets, np.require(items, np.uint32, "CW"), np.require(weights, np.int64, "CW"))
+    return Rows(
+        offsets, np.require(items, np.uint32, _PLAIN), np.require(weights, np.int64, _PLAIN)
+    )
 
 
 def concat(pieces: Sequence[Rows]) -> Rows:
@@ -97,11 +100,11 @@ def tails(rows: Rows, places: np.ndarray, skip: int) -> Rows:
     offsets[0] = size = 0
     for k in range(len(places)):
         row = places[k] >> at(32)
-        size += np.int64(rows.offsets[row + at(1)]) - np.int64(np.uint32(places[k])) - skip
+        size += signed(rows.offsets[row + at(1)]) - signed(np.uint32(places[k])) - skip
         offsets[k + 1], weights[k] = size, rows.weights[row]
     items = np.empty(size, np.uint32)
     for k in range(len(places)):
-        shift = np.int64(np.uint32(places[k])) + skip - np.int64(offsets[k])
+        shift = signed(np.uint32(places[k])) + skip - signed(offsets[k])
         for position in range(offsets[k], offsets[k + 1]):
             items[position] = rows.items[at(position + shift)]
     return Rows(offsets, items, weights)
@@ -186,7 +189,7 @@ def merge_equal(rows: Rows) -> Rows:
     weights = np.empty(len(rows.weights), np.int64)
     offsets[0] = merged = 0
     for row in range(len(rows.weights)):
-        start = end = np.int64(offsets[merged])
+        start = end = signed(offsets[merged])
         digest = np.uint64(0)
         for k in range(rows.offsets[row], rows.offsets[row + 1]):
             items[at(end)] = rows.items[k]
@@ -196,8 +199,8 @@ def merge_equal(rows: Rows) -> Rows:
             continue
         slot = slot_of(digest, bits)
         while table[slot]:
-            twin = np.int64(table[slot]) - 1
-            other = np.int64(offsets[twin])
+            twin = signed(table[slot]) - 1
+            other = signed(offsets[twin])
             if digests[twin] == digest and offsets[twin + 1] - other == end - start:
                 differ = 0
                 for k in range(end - start):
@@ -225,7 +228,7 @@ def occurrences(rows: Rows, keys: np.ndarray, n_keys: int, rooted: bool) -> Occu
     for filling in range(2):
         last_row = np.zeros(n_keys + 1, np.int64)
         for row in range(len(rows.weights)):
-            start, end = np.int64(rows.offsets[row]), np.int64(rows.offsets[row + 1])
+            start, end = signed(rows.offsets[row]), signed(rows.offsets[row + 1])
             for k in range(start, min(end, start + 1) if rooted else end):
                 slot = at(keys[rows.items[at(k)]] + 1)
                 first = (slot != 0) & (last_row[slot] <= row)

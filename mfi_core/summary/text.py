@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from mfi_core.jit import at, kernel, mix
+from mfi_core.jit import at, kernel, mix, signed
 
 
 def hashes(texts: pa.Array) -> np.ndarray:
@@ -20,7 +20,7 @@ def hashes(texts: pa.Array) -> np.ndarray:
 def _hashes(bounds: np.ndarray, data: np.ndarray) -> np.ndarray:
     result = np.empty(len(bounds) - 1, np.uint32)
     for row in range(len(result)):
-        digest = np.int64(0)
+        digest = signed(0)
         for k in range(bounds[row], bounds[row + 1]):
             digest = digest * 1_000_003 + data[at(k)]
         result[row] = mix(digest) >> at(32)

@@ -63,7 +63,7 @@ def _other_inputs():
     baskets = [basket for window in other for basket in window.to_pylist()]
     yield "T15.I6.D200K, seed 7", baskets, 0.0005
     yield "the same as strings", [[f"item {k}" for k in basket] for basket in baskets], 0.0005
-    yield "200 rows of 2,000 items", [chooser.sample(range(10_000), 2000) for _ in range(200)], 0.05
+    yield "200 rows of 2,000 items", [chooser.sample(range(10_000), 2000) for _ in range(200)], 0.07
     ids = (rng.zipf(1.1, (300_000, 12)) % 3_000_000).tolist()
     yield "a million distinct items", ids, 0.0005
     values = np.minimum(rng.exponential(np.linspace(0.5, 20, 30), (200_000, 30)), 99).astype(int)

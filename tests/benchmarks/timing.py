@@ -60,7 +60,7 @@ def timed_apart(call, baskets, patience, runs=5):
 
 
 def pyfim(baskets, count, kind, patience):
-    """The better of PyFIM's two miners. It only counts maximal sets, and returns the other kinds."""
+    """The better of PyFIM's two miners. It counts maximal sets, and returns the other kinds."""
     import fim
 
     # PyFIM leaves out the sets that are in every transaction, unless there is another one.

@@ -1,0 +1,18 @@
+import doctest
+
+from mfi_core.engine import in_process
+from tests.pages import ROOT, run_page
+
+
+def test_the_readmes_examples_run(spark, tmp_path):
+    (tmp_path / "conf").symlink_to(ROOT / "conf")
+    assert run_page("README.md", tmp_path) == 5
+
+
+def test_the_worked_examples_give_what_they_show(tmp_path):
+    assert run_page("docs/algorithms.md", tmp_path) == 4
+
+
+def test_the_docstrings_examples_give_what_they_show():
+    failed, attempted = doctest.testmod(in_process)
+    assert attempted and not failed
