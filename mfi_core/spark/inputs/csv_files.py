@@ -12,7 +12,6 @@ from mfi_core.spark.inputs.layouts import Layout, column_names
 from mfi_core.spark.inputs.scans import NOT_BLANK, NTH, Scan
 from mfi_core.spark.inputs.sql import literal, quoted, regex
 from mfi_core.spark.inputs.tables import (
-    CELLS,
     FILE,
     PROBLEM,
     ROW,
@@ -36,20 +35,20 @@ def csv_table(scan: Scan, layout: Layout) -> Table:
     frame = _parsed(scan, layout, list(aliases)).where(
         (has_cells | misfit.rlike(f'[^\\s"{regex(separator)}]')) & ~_is_header(columns, layout)
     )
-    frame = frame.withColumn(CELLS, text.cells_of(misfit, separator, settings.quote))
 
     # A flag with invalid bytes is no flag, so it is found anyway.
     is_text = settings.mentions if settings.one_hot else settings.reads
     used = [quoted(column) for column, name in aliases.items() if is_text(name)]
+    wrong_width = f"it does not have the {len(columns)} cells of the first row"
     problem = F.coalesce(
         text.bad_bytes(F.expr(f"concat_ws('', {', '.join(used) or 'NULL'})"), settings),
-        F.when(misfit.isNotNull(), text.wrong_width(F.col(CELLS), layout)),
+        F.when(~misfit.rlike(_padded_row(layout, settings.quote)), wrong_width),
         F.when(_swallows_rows(F.col(columns[-1]), layout), text.UNCLOSED_QUOTE),
     )
     ours = {PROBLEM: problem}
     if scan.located:
         joined = F.array_join(F.expr(f"array({', '.join(columns)})"), separator, "")
-        ours[TEXT] = F.coalesce(misfit, joined)
+        ours[TEXT] = F.coalesce(_bare(misfit), joined)
     return Table(frame.withColumns(ours), scan.origin, aliases)
 
 
@@ -59,7 +58,11 @@ def csv_records(scan: Scan, layout: Layout) -> DataFrame:
     # A row of one cell fits, so it has no TEXT. If it ends in a line break it was never closed.
     closing = F.when(first.endswith("\n"), "").otherwise(quote)
     alone = F.concat(quote, F.replace(first, quote, F.concat(quote, quote)), closing)
-    return _parsed(scan, layout, ["first"]).withColumn(TEXT, F.coalesce(TEXT, alone)).drop("first")
+    return (
+        _parsed(scan, layout, ["first"])
+        .withColumn(TEXT, F.coalesce(_bare(F.col(TEXT)), alone))
+        .drop("first")
+    )
 
 
 def _parsed(scan: Scan, layout: Layout, columns: Sequence[str]) -> DataFrame:
@@ -86,15 +89,14 @@ def _parsed(scan: Scan, layout: Layout, columns: Sequence[str]) -> DataFrame:
     schema = T.StructType([T.StructField(name, T.StringType()) for name in (*columns, TEXT)])
     read = scan.load(reader.schema(schema))
     numbered = scan.located or layout.skip > header_is_first
-    raw = F.btrim(TEXT, F.lit("\r\n")).alias(TEXT)
-    frame = placed(read, *map(quoted, columns), raw, ordered=numbered)
+    frame = placed(read, "*", ordered=numbered)
     return _numbered(frame, scan, layout, columns) if numbered else frame
 
 
 def _numbered(frame: DataFrame, scan: Scan, layout: Layout, columns: Sequence[str]) -> DataFrame:
     """The parser passes over blank lines, so a row is placed by the other lines above it."""
     cells = F.expr(f"concat_ws(',', {', '.join(map(quoted, columns))}, '.')")
-    spans = 1 + F.regexp_count(F.coalesce(TEXT, cells), F.lit(r"\n\s*\S"))
+    spans = 1 + F.regexp_count(F.coalesce(_bare(F.col(TEXT)), cells), F.lit(r"\n\s*\S"))
     frame = frame.withColumn(NTH, F.sum(spans).over(down_the_file()) - spans + 1)
     frame = frame.where(F.col(NTH) > layout.skip)
     if not scan.located:
@@ -117,6 +119,19 @@ def _splits(scan: Scan, layout: Layout) -> bool:
     opened = f"(?:^|{regex(str(layout.separator))})[ \\t]*{quote}(?:[^{quote}]++|{quote}{quote})*+$"
     lines = scan.load(scan.reader("text"))
     return lines.where(line.contains(settings.quote) & line.rlike(opened)).count() == 0
+
+
+def _bare(row: Column) -> Column:
+    return F.btrim(row, F.lit("\r\n"))
+
+
+def _padded_row(layout: Layout, quote: str) -> str:
+    """A pattern for rows that differ from the header only by empty cells on the right."""
+    part, mark, width = regex(str(layout.separator)), regex(quote), len(layout.columns)
+    named = max((i + 1 for i, name in enumerate(layout.columns) if name), default=width)
+    in_quotes = f"(?: *{mark}(?:[^{mark}]++|{mark}{mark})*+{mark})?+" if quote else ""
+    cell = f"{in_quotes}(?:(?!{part}).)*+"
+    return rf'(?s)\A[\r\n]*+(?:{cell}{part}){{{named - 1},{width - 1}}}+{cell}[\s"{part}]*+\z'
 
 
 def _is_header(columns: Sequence[str], layout: Layout) -> Column:

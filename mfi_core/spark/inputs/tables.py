@@ -16,7 +16,6 @@ from mfi_core.spark.inputs.sql import as_text, quoted
 _OURS = "__mfi_"
 PROBLEM = _OURS + "problem"  # why the row is bad, or null
 BASKET = _OURS + "basket"  # the line or its cells, where a line is a transaction
-CELLS = _OURS + "cells"
 FILE = _OURS + "file"  # URL-encoded
 ROW = _OURS + "row"  # only where rows are located, which takes a sort
 TEXT = _OURS + "text"  # the row as it was written

@@ -7,10 +7,11 @@ from mfi_core.settings import InputSettings
 from mfi_core.spark.inputs.advice import matching, no_column, not_text
 from mfi_core.spark.inputs.layouts import Layout, column_names
 from mfi_core.spark.inputs.sql import garbled, literal, message, quoted, regex, repaired
-from mfi_core.spark.inputs.tables import BASKET, CELLS, PROBLEM, TEXT, Table, distinct_columns
+from mfi_core.spark.inputs.tables import BASKET, PROBLEM, TEXT, Table, distinct_columns
 
 UNCLOSED_QUOTE = "a quote is opened and not closed"
 _SPMF_METADATA = "^@(CONVERTED_FROM_|[A-Z_]+=)"
+_CELLS = "__mfi_cells"
 _MOST_POSITIONS = 200
 
 
@@ -45,15 +46,6 @@ def cells_of(line: Column, separator: str | None, quote: str) -> Column:
     return F.when(has_quote, F.split(whole, "\0")).otherwise(plain)
 
 
-def wrong_width(cells: Column, layout: Layout) -> Column:
-    """Why these cells do not fit the columns. Empty ones on the right are only padding."""
-    width = len(layout.columns)
-    least = max((i + 1 for i, name in enumerate(layout.columns) if name), default=width)
-    beyond = F.array_join(F.slice(cells, width + 1, 2**30), "").rlike(r"\S")
-    counted = message(f"it should have {width} cells, and has ", F.size(cells))
-    return F.when(cells.isNull(), UNCLOSED_QUOTE).when((F.size(cells) < least) | beyond, counted)
-
-
 def line_table(lines: DataFrame, origin: str, settings: InputSettings) -> Table:
     """Raw lines as the column `line`."""
     line = F.col(TEXT)
@@ -81,7 +73,7 @@ def basket_table(lines: DataFrame, layout: Layout, origin: str, settings: InputS
         # The engine splits a plain line, with Arrow, several times as fast as Spark would.
         return Table(lines.withColumns({BASKET: line, PROBLEM: problem}), origin)
 
-    cells = F.col(CELLS)
+    cells = F.col(_CELLS)
     basket = F.filter(cells, lambda _, i: ~i.isin(left_out)) if left_out else cells
     columns = {name: F.trim(F.get(cells, i)) for name, i in used.items()}
     unclosed = f"{UNCLOSED_QUOTE}; if a cell holds a line break, give --option multiLine=true"
@@ -107,15 +99,15 @@ def arff_table(lines: DataFrame, layout: Layout, origin: str, settings: InputSet
     positions = F.regexp_extract_all(doubled, pair, 1).cast("array<int>")
     given = F.map_from_arrays(positions, F.regexp_extract_all(doubled, pair, 2))
     defaults = F.expr(f"array({', '.join(map(literal, layout.defaults))})")
-    sparse = F.col(CELLS)
+    sparse = F.col(_CELLS)
     filled = F.transform(
         defaults, lambda default, i: F.coalesce(F.try_element_at(sparse, i), default)
     )
     frame = (
         lines.where(~line.rlike(r"^\s*([@%]|$)"))
-        .withColumn(CELLS, F.when(F.ltrim(line).startswith("{"), given))
-        .withColumn(CELLS, F.when(sparse.isNull(), doubled).otherwise(F.array_join(filled, ",")))
-        .withColumn(CELLS, cells_of(F.col(CELLS), layout.separator, "'\""))
+        .withColumn(_CELLS, F.when(F.ltrim(line).startswith("{"), given))
+        .withColumn(_CELLS, F.when(sparse.isNull(), doubled).otherwise(F.array_join(filled, ",")))
+        .withColumn(_CELLS, cells_of(F.col(_CELLS), layout.separator, "'\""))
     )
     return _bound(frame, layout, origin, settings, missing="?")
 
@@ -123,22 +115,23 @@ def arff_table(lines: DataFrame, layout: Layout, origin: str, settings: InputSet
 def _split(lines: DataFrame, separator: str | None, quote: str) -> DataFrame:
     """The lines that are not empty rows, with their cells."""
     empty = F.col(TEXT).rlike(f'^[\\s"{regex(separator or "")}]*+$')
-    return lines.where(~empty).withColumn(CELLS, cells_of(F.col(TEXT), separator, quote))
+    return lines.where(~empty).withColumn(_CELLS, cells_of(F.col(TEXT), separator, quote))
 
 
 def _bound(
     frame: DataFrame, layout: Layout, origin: str, settings: InputSettings, missing: str = ""
 ) -> Table:
-    cells = F.col(CELLS)
+    cells = F.col(_CELLS)
     names = column_names(layout.columns or [""] * _MOST_POSITIONS)
     aliases = distinct_columns(names)
     columns = [
-        f"nullif(trim(get({CELLS}, {i})), '{missing}') AS {quoted(column)}"
+        f"nullif(trim(get({_CELLS}, {i})), '{missing}') AS {quoted(column)}"
         for i, column in enumerate(aliases)
         if layout.columns or i < 3 or settings.mentions(column)
     ]
-    misfit = (
-        wrong_width(cells, layout) if layout.columns else F.when(cells.isNull(), UNCLOSED_QUOTE)
-    )
+    misfit = F.when(cells.isNull(), UNCLOSED_QUOTE)
+    if width := len(layout.columns):
+        counted = message(f"it should have {width} cells, and has ", F.size(cells))
+        misfit = misfit.when(F.size(cells) != width, counted)
     problem = F.coalesce(bad_bytes(F.col(TEXT), settings), misfit)
     return Table(frame.selectExpr("*", *columns).withColumn(PROBLEM, problem), origin, aliases)

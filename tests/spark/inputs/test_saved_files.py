@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import zlib
 
 import pandas as pd
 import pyarrow as pa
@@ -150,8 +151,8 @@ def test_json_as_lines_as_one_array_and_as_one_record(inputs):
 def test_malformed_rows_are_named_by_their_line(inputs):
     inputs.write("a.csv", 'order,item\n\n1,"a\n\nb"\n2,c,d\n\n3\n,e\n4,f\n5,"g\n6,h\n')
     assert inputs.bad_rows(**ORDER_LINES) == {
-        6: "it should have 2 cells, and has 3",
-        8: "it should have 2 cells, and has 1",
+        6: "it does not have the 2 cells of the first row",
+        8: "it does not have the 2 cells of the first row",
         9: "it has no order",
         11: "a quote is opened and not closed",
     }
@@ -191,3 +192,13 @@ def test_a_large_file_is_shared_among_tasks_unless_a_cell_spans_lines(
     assert (frame.rdd.getNumPartitions() > 1) == shared
     assert inputs.baskets(fields="item", bad_rows="skip") == [[f"item={item}"]] * 50
     assert list(inputs.bad_rows(fields="item")) == [43 if shared else 83]
+
+
+def test_codecs_globs_and_formats_that_only_spark_knows(inputs, spark):
+    for name in "abc":
+        inputs.write(f"{name}.csv.deflate", zlib.compress(f"x;y\n{name};1\n".encode()))
+    assert inputs.baskets(inputs.folder / "{a,c}.csv*", fields="x") == [["x=a"], ["x=c"]]
+    spark.sql("SELECT array(7) x").write.orc(str(inputs.folder / "typed"))
+    assert inputs.baskets(inputs.folder / "typed", items="x") == [[7]]
+    with pytest.raises(MfiError, match=r"--format nonsense: .*data source"):
+        inputs.baskets(format="nonsense", items="x")
