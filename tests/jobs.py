@@ -89,12 +89,12 @@ def tree(folder):
 
 
 @contextmanager
-def concurrent_reader(output, expected):
+def concurrent_reader(output, expected, pause=0.05):
     """Keep reading `output`, from outside and through our reader. Only whole snapshots may show."""
     done, reads, faults = threading.Event(), [], []
 
     def read():
-        while not done.wait(0.05):
+        while not done.wait(pause):
             try:
                 assert published(output).items() <= expected.items()
                 assert rows(read_snapshot(output)) in expected.values()

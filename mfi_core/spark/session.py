@@ -38,6 +38,12 @@ _LOCAL_DEFAULTS = {
     "spark.driver.bindAddress": "127.0.0.1",
     "spark.driver.host": "127.0.0.1",
     "spark.ui.enabled": "false",
+    # Ten times the JVM's thresholds: its slow, optimising compiler then leaves Spark's planner
+    # alone at the start, and still takes the hot loops.
+    "spark.driver.defaultJavaOptions": (
+        "-XX:Tier4InvocationThreshold=50000 -XX:Tier4MinInvocationThreshold=6000 "
+        "-XX:Tier4CompileThreshold=150000 -XX:Tier4BackEdgeThreshold=400000"
+    ),
     "spark.sql.shuffle.partitions": str(2 * (os.cpu_count() or 1)),
 }
 

@@ -56,7 +56,7 @@ def trial(folder, mode, kills, rng):
 
     (folder / "in").rename(folder / "read")
     victims, started = Counter(), []
-    with concurrent_reader(folder / "out", expected) as reads:
+    with concurrent_reader(folder / "out", expected, pause=0.3) as reads:
         for run in range(kills):
             write_windows(folder / "in", windows[run * WINDOWS_PER_RUN :][:WINDOWS_PER_RUN])
             victim, processes = kill_one_run(folder, mode, rng, first)
@@ -72,12 +72,14 @@ def trial(folder, mode, kills, rng):
     )
 
 
-def main(kills=KILLS, seed=0):
-    rng = random.Random(seed)
+def main(*names):
+    """The kills are shared out over the modes; name some to run only their share."""
     for number, mode in enumerate(MODES):
-        with tempfile.TemporaryDirectory() as folder:
-            trial(Path(folder), mode, len(range(number, kills, len(MODES))), rng)
+        if mode in (names or MODES):
+            with tempfile.TemporaryDirectory() as folder:
+                kills = len(range(number, KILLS, len(MODES)))
+                trial(Path(folder), mode, kills, random.Random(number))
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main(*sys.argv[1:])
