@@ -155,6 +155,8 @@ def _branch(node: _Node, threshold: int, goal: Goal, found: Found, work: _Work) 
             goal.kind == MAXIMAL and _is_covered(node, item, size, found, work)
         ):
             continue
+        if goal.kind == ALL and (goal.limit + 1) >> head_size == 0:
+            found.size[0] = NO_ROOM  # the head's subsets alone are too many
         if goal.kind == MAXIMAL and size == 1:
             work.head[head_size] = node.ranks[work.tail[0]]
             head_size, size, count = head_size + 1, 0, work.tail_counts[0]

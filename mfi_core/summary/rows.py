@@ -216,30 +216,38 @@ def merge_equal(rows: Rows) -> Rows:
     return Rows(offsets[: merged + 1], items[: offsets[merged]], weights[:merged])
 
 
-@kernel
 def occurrences(rows: Rows, keys: np.ndarray, n_keys: int, rooted: bool) -> Occurrences:
     """For each key, the first item of each row that has it (`keys[item]`; negative for none).
 
     In `rooted` rows, which are paths of trees, only a row's first item counts.
     """
-    # Items with no key, or one that the row has had, go to a spare slot: that takes no branch.
-    starts = np.zeros(n_keys + 2, np.int64)
-    places = np.empty(0, np.uint64)
-    for filling in range(2):
-        last_row = np.zeros(n_keys + 1, np.int64)
-        for row in range(len(rows.weights)):
-            start, end = signed(rows.offsets[row]), signed(rows.offsets[row + 1])
-            for k in range(start, min(end, start + 1) if rooted else end):
-                slot = at(keys[rows.items[at(k)]] + 1)
-                first = (slot != 0) & (last_row[slot] <= row)
-                last_row[slot] = row + 1
-                if filling:
-                    places[at(starts[slot] if first else len(places) - 1)] = row << 32 | k
-                    starts[slot] += first
-                else:
-                    starts[slot + at(1)] += first
-        if not filling:
-            for key in range(n_keys):
-                starts[key + 2] += starts[key + 1]
-            places = np.empty(starts[n_keys + 1] + 1, np.uint64)
+    sizes = np.zeros(n_keys + 1, np.int64)
+    _deal_places(rows, keys, rooted, sizes, np.empty(0, np.uint64))
+    starts = np.cumsum(sizes) - sizes
+    # NumPy asks for huge pages, which speeds up these scattered writes.
+    places = np.empty(sizes.sum() + 1, np.uint64)
+    starts[0] = len(places) - 1
+    _deal_places(rows, keys, rooted, starts, places)
+    starts[0] = 0
     return Occurrences(starts, places)
+
+
+@kernel
+def _deal_places(
+    rows: Rows, keys: np.ndarray, rooted: bool, cursors: np.ndarray, places: np.ndarray
+) -> None:
+    """Advance `cursors[key + 1]` for each place, and write it there if there are `places`.
+
+    An item with no key, or one that its row has had, goes to `cursors[0]`, which takes no branch.
+    """
+    last_row = np.zeros(len(cursors), np.int64)
+    for row in range(len(rows.weights)):
+        start, end = signed(rows.offsets[row]), signed(rows.offsets[row + 1])
+        for k in range(start, min(end, start + 1) if rooted else end):
+            slot = signed(keys[rows.items[at(k)]]) + 1
+            first = (slot != 0) & (last_row[at(slot)] <= row)
+            last_row[at(slot)] = row + 1
+            cursor = cursors[at(slot * first)]
+            if len(places):
+                places[at(cursor)] = row << 32 | k
+            cursors[at(slot * first)] = cursor + first

@@ -66,7 +66,7 @@ def dense(patience):
     """The support at which this generator's T30.I20 has about three million maximal sets."""
     with folder_of(generate("T30.I20.D1000K")) as folder:
         began, peak = time.perf_counter(), 0
-        words = [*MFI, "run", folder / "in", folder / "out", "--min-support=0.4%"]
+        words = [*MFI, "run", folder / "in", folder / "out", "--min-support=0.35%"]
         with subprocess.Popen(words, stderr=subprocess.DEVNULL) as job:
             while job.poll() is None:
                 peak = max(peak, _peak_bytes(job.pid))
@@ -76,7 +76,7 @@ def dense(patience):
             time.perf_counter() - began, Output.open(str(folder / "out")).snapshot(1).itemsets
         )
     with lists_of("T30.I20.D1000K") as baskets:
-        theirs = pyfim(baskets, 4000, "maximal", patience)
+        theirs = pyfim(baskets, 3500, "maximal", patience)
     agree(ours, theirs)
-    heading("T30.I20.D1000K at 0.4%", "`mfi run`", "largest worker", "PyFIM's search", "ratio")
+    heading("T30.I20.D1000K at 0.35%", "`mfi run`", "largest worker", "PyFIM's search", "ratio")
     row(f"{ours.result:,} sets", ours, f"{peak / 1e9:.2f} GB", theirs, theirs.over(ours))

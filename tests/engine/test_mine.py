@@ -128,7 +128,7 @@ def test_wrong_settings_name_the_cure(settings, message):
 def test_the_limit_is_on_the_itemsets_reported():
     assert mine([range(10)], 1.0, max_itemsets=1).num_rows == 1
     assert mine([range(10)], 1.0, kind="all", max_itemsets=1023).num_rows == 1023
-    for size, limit in (10, 1022), (40, 20_000_000), (500, 1000):
+    for size, limit in (10, 1022), (40, 20_000_000), (10_000, 20_000_000):
         with pytest.raises(TooManyItemsets, match="--max-itemsets"):
             mine([range(size)], 1.0, kind="all", max_itemsets=limit)
 
