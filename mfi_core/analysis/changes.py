@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mfi_core.analysis.listing import Listing, spelt
-from mfi_core.analysis.periods import period_scope
+from mfi_core.analysis.periods import held_panes, period_scope
 from mfi_core.analysis.source import Share, Source, Spark, Subject, ask
 from mfi_core.engine.history import Scope
 from mfi_core.engine.in_process import StreamMiner
@@ -153,7 +153,7 @@ def latest_two(source: Source) -> tuple[int, int]:
 
 def side(source: Source, given: int | str) -> Side:
     text = str(given).strip()
-    if not (text.isascii() and text.isdigit()):
+    if not (text.isascii() and text.isdigit()) or _is_year(source, given):
         return Counted(text, source, period_scope(source, text))
     output, number = source.stored, int(text)
     records = output.snapshots()
@@ -164,6 +164,14 @@ def side(source: Source, given: int | str) -> Side:
     if unchanged and source.transactions(scope) == record.transactions:
         return Counted(f"snapshot {number}", source, scope)
     return Listed(record, read_snapshot(output, number))
+
+
+def _is_year(source: Source, given: int | str) -> bool:
+    """`2011` is a period, unless there is a snapshot of that number."""
+    if not (isinstance(given, str) and len(given) == 4 and held_panes(source)):
+        return False
+    latest = source.output and source.output.manifest.snapshot
+    return not latest or int(given) > latest.number
 
 
 def compare(before: Side, after: Side, wanted: Listing) -> pa.Table:

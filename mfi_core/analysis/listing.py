@@ -100,7 +100,7 @@ class Listing(BaseSettings):
         """Ties go to the commoner, the shorter, then the alphabet: never to the partitioning."""
         keys = {"rank": -rank}
         if self.sort in item_columns(table):
-            keys["asked"] = spelt(table[self.sort])
+            keys["asked"] = spelt(_sortable(table[self.sort]))
         if "count" in table.column_names:
             keys["count"] = pc.negate(table["count"])
         keys["size"] = table["size"]
@@ -133,6 +133,15 @@ def spelt(itemsets: pa.ChunkedArray | pa.Array) -> pa.ChunkedArray | pa.Array:
     """Each set as one string, which is equal for equal sets."""
     text = itemsets.cast(pa.large_list(pa.large_string()))
     return pc.binary_join(text, pa.scalar("\0", pa.large_string()))
+
+
+def _sortable(itemsets: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
+    """The sets with items whose text is in their order: 9 comes before 10."""
+    if not pa.types.is_integer(itemsets.type.value_type):
+        return itemsets
+    sets = itemsets.combine_chunks()
+    places = pc.rank(sets.values, tiebreaker="dense").cast(pa.large_string())
+    return type(sets).from_arrays(sets.offsets, pc.utf8_lpad(places, 10, "0"))
 
 
 def _widened(table: pa.Table) -> pa.Table:

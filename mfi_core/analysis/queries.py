@@ -36,9 +36,14 @@ def query(
         source = source.at(min_support, min_count, kind=kind, max_itemsets=max_itemsets)
         settings = source.settings
         max_size = wanted.max_size if settings.kind == "all" else None
-        table, total = source.itemsets(period_scope(source, period), max_size)
-        least = settings.threshold(total)
-        return wanted.apply(table, transactions=total, min_count=least, kind=settings.kind)
+        table, found = source.itemsets(period_scope(source, period), max_size)
+        return wanted.apply(
+            table,
+            transactions=found.transactions,
+            min_count=found.min_count,
+            exact=found.exact,
+            kind=settings.kind,
+        )
 
     return ask(output, spark, answer)
 
@@ -61,7 +66,7 @@ def count(
         raise MfiError("name at least one item to count")
 
     def answer(source: Source) -> pa.Table:
-        itemset = sorted({source.item(item) for item in given})
+        itemset = sorted({source.item(item, wanted.known_names) for item in given})
         itemsets = pa.array([itemset])
         counts = source.counts(itemsets, period_scope(source, period))
         row = {

@@ -75,7 +75,8 @@ def rules(
         if then is None:
             found = _any_consequent(source, scope, wanted.max_size)
         else:
-            found = _one_consequent(source, scope, wanted.max_size, source.item(then))
+            target = source.item(then, wanted.known_names)
+            found = _one_consequent(source, scope, wanted.max_size, target)
         table = _table(found, settings, source.settings.max_itemsets)
         least = source.settings.threshold(found.among)
         return wanted.apply(
@@ -101,7 +102,7 @@ def _as_share(source: Source) -> Fraction:
 
 
 def _any_consequent(source: Source, scope: Scope, max_size: int | None) -> Found:
-    table, total = source.itemsets(scope, max_size)
+    table, answer = source.itemsets(scope, max_size)
     labels, codes, sizes = encode(table["items"])
     counts = table["count"].to_numpy()
 
@@ -122,7 +123,7 @@ def _any_consequent(source: Source, scope: Scope, max_size: int | None) -> Found
                 yield Candidates(level.codes[:, others], item, both, given, singles[item], shorter)
             below, best = both, best_here
 
-    return Found(labels, candidates(), total, total)
+    return Found(labels, candidates(), answer.transactions, answer.transactions)
 
 
 def _one_consequent(source: Source, scope: Scope, max_size: int | None, target: str | int) -> Found:

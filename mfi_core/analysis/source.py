@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeVar
 
 import pyarrow as pa
 
+from mfi_core.analysis.names import Names
+from mfi_core.engine.answer import Answer
 from mfi_core.engine.counts import Counts, count
 from mfi_core.engine.history import EVERYTHING, Scope
 from mfi_core.engine.in_process import StreamMiner
@@ -68,11 +70,11 @@ class Source:
 
     def itemsets(
         self, scope: Scope = EVERYTHING, max_size: int | None = None
-    ) -> tuple[pa.Table, int]:
-        """The frequent itemsets, and the number of transactions that they were sought in."""
+    ) -> tuple[pa.Table, Answer]:
+        """The frequent itemsets, and the search that gave them."""
         answer = search(self.runner, self.settings, self.state, scope, max_size)
         try:
-            return answer.table(), answer.transactions
+            return answer.table(), answer
         except TooManyItemsets:
             cure = "a higher --min-support"
             cure += " or a lower --max-size" if self.settings.kind == "all" else ""
@@ -88,9 +90,10 @@ class Source:
         no_item_has = self.state.transactions + 1
         return count_items(self.runner, self.state.history, no_item_has, scope=scope)[1]
 
-    def item(self, given: str | int) -> str | int:
+    def item(self, given: str | int, names: Names | None = None) -> str | int:
         """An item as the stream spells it. Refuses one that cannot have been counted."""
         label = str(given).strip()
+        label = self._named(names.spellings(label)) if names else label
         if not label:
             raise MfiError("an item cannot be empty")
         if label in self.settings.exclude_item:
@@ -101,6 +104,17 @@ class Source:
             return pa.scalar(label).cast(pa.int64()).as_py()
         except pa.ArrowInvalid:
             raise MfiError(f"the items of this stream are integers, and {label!r} is not") from None
+
+    def _named(self, spellings: list[str]) -> str:
+        """The first spelling, unless the stream lacks it and has an item of that name."""
+        given, *ids = spellings
+        if not ids:
+            return given
+        counts = self.counts(pa.array([[label] for label in spellings])).count
+        seen = [label for label, count in zip(spellings, counts, strict=True) if count]
+        if len(seen) > 1 and seen[0] != given:
+            raise MfiError(f"{given!r} is the name of {seen[0]} and of {seen[1]}; give the id")
+        return (seen or ids)[0]
 
 
 def ask(subject: Subject, spark: Spark, question: Callable[[Source], T]) -> T:

@@ -11,7 +11,7 @@ from mfi_core.analysis.listing import Listing, facts_of
 from mfi_core.analysis.rule_settings import RuleSettings
 from mfi_core.cli.options import Command, settings_options
 from mfi_core.cli.printing import output_options, printable
-from mfi_core.cli.show import listing_options, noun, print_listing, shortened
+from mfi_core.cli.show import exactness, listing_options, noun, print_listing, shortened
 from mfi_core.settings.job import JobSettings
 from mfi_core.settings.mining import MiningSettings
 from mfi_core.store.files import local_path
@@ -61,7 +61,8 @@ def query(as_json: bool, to: Path | None, **options: Any) -> None:
     table = mfi_core.query(**shortened(options, as_json, to))
     facts = facts_of(table)
     title = f"{noun(facts['kind']).capitalize()} in {facts['transactions']:,} transactions"
-    print_listing(table, as_json, to, f"{title}, {_at(facts)}")
+    title += f", {_at(facts)}" + ("" if facts["exact"] else f"; {exactness(False)}")
+    print_listing(table, as_json, to, title, always=not facts["exact"])
 
 
 @click.command()

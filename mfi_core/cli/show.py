@@ -44,7 +44,7 @@ def show(
     title = (
         f"Snapshot {record.number}: {record.itemsets:,} {noun(record.kind, record.itemsets)} in "
         f"{record.transactions:,} transactions, at a count of {record.min_count:,} or more; "
-        + ("exact" if record.exact else "approximate: a count can be up to max_error higher")
+        + exactness(record.exact)
     )
     notes = _notes(output, record, wanted)
     print_listing(wanted.apply(table), as_json, to, title, notes, always=not record.exact)
@@ -66,6 +66,10 @@ def _notes(output: Output, record: SnapshotRecord, wanted: Listing) -> list[str]
             f"  {shlex.join(command)}",
         ]
     return notes
+
+
+def exactness(exact: bool) -> str:
+    return "exact" if exact else "approximate: a count can be up to max_error higher"
 
 
 def noun(kind: str, number: int | None = None) -> str:

@@ -65,6 +65,12 @@ def test_a_set_that_becomes_maximal_by_falling_has_not_appeared():
     assert (changes["ab"], changes["abc"], changes["d"]) == ("fell", "vanished", "appeared")
 
 
+def test_a_year_is_a_period():
+    miner = daily(["a"], min_count=1)
+    miner.update([["b"]], times=pd.to_datetime(["2026-06-01"]))
+    assert diff(miner, "2025", "2026")["change"].to_pylist() == ["vanished", "appeared"]
+
+
 def check_claims(table, sides):
     for row in table.to_pylist():
         old, new = shares(sides, row["items"])

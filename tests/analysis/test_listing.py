@@ -4,7 +4,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from mfi_core import MfiError, query, rules
+from mfi_core import MfiError, count, query, rules
 from mfi_core.analysis import listing
 from tests.analysis.streams import miner_of, sets
 
@@ -31,6 +31,13 @@ def miner():
 )
 def test_filters_and_orders(miner, options, expected):
     assert sets(query(miner, **options)) == expected.split()
+
+
+def test_integer_items_sort_as_numbers():
+    itemsets = [[-20], [-3], [2], [9, 10], [9, 100], [11]]
+    miner = miner_of(itemsets[::-1], min_count=1)
+    assert query(miner, sort="items")["items"].to_pylist() == itemsets
+    assert not len(query(miner, sort="items", min_size=3))
 
 
 def test_filters_look_at_both_sides_of_a_rule(miner):
@@ -85,6 +92,19 @@ def test_names_come_from_files_as_people_save_them(tmp_path, name):
     table = query(miner, names=f"{tmp_path / name}:id:name", containing="Café")
     assert table["names"].to_pylist() == [["Tea, green", "Café", "8", "Café"]]
     assert table.drop_columns("names") == query(miner, containing="7")
+
+
+@pytest.mark.parametrize("spell", [int, str, "id={}".format])
+def test_count_and_then_take_a_name(tmp_path, spell):
+    (tmp_path / "n.csv").write_text("id,name\n1,tea\n9,tea\n2,jam\n3,jam\n4,2\n5,unsold\n")
+    names = f"{tmp_path}/n.csv:id:name"
+    miner = miner_of([map(spell, row) for row in ([1, 2], [1, 2], [1], [3, 4])], min_count=1)
+    counts = [count(miner, item, names=names)["count"][0].as_py() for item in ("tea", "unsold")]
+    assert counts == [3, 0]
+    assert count(miner, spell(2), names=names)["items"].to_pylist() == [[spell(2)]]
+    assert rules(miner, then="tea", names=names)["consequent"].to_pylist() == [[spell(1)]]
+    with pytest.raises(MfiError, match="give the id"):
+        count(miner, "jam", names=names)
 
 
 def test_names_come_from_a_folder_of_parquet_with_integer_keys(tmp_path):

@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mfi_core import MfiError, StreamMiner, TooManyItemsets, count, query
+from mfi_core.analysis.listing import facts_of
 from tests.analysis.streams import NEW_YEAR, baskets, daily, miner_of, quickly, sets, supports
 from tests.jobs import window
 from tests.oracle import as_dict, frequent, true_counts
@@ -77,6 +78,13 @@ def test_one_pass_answers_a_lower_count_that_is_above_what_it_forgot(algorithm):
     miner = miner_of(*windows, min_support=0.2, algorithm=algorithm, epsilon=0.02)
     truth = frequent([basket for each in windows for basket in each], min_count=60, kind="all")
     assert truth and truth.keys() <= as_dict(query(miner, min_count=60, kind="all")).keys()
+
+
+@pytest.mark.parametrize("algorithm", ["exact", *ONE_PASS])
+def test_a_query_says_whether_it_is_exact(algorithm):
+    windows = ["a"] * 95 + ["ab"] * 5, ["ab"] * 100
+    miner = miner_of(*windows, min_support=0.5, epsilon=0.1, algorithm=algorithm)
+    assert facts_of(query(miner))["exact"] == (algorithm == "exact")
 
 
 @pytest.mark.parametrize("algorithm", ONE_PASS)
