@@ -1,6 +1,7 @@
 """Which rows of an answer to list, in what order, and with what names."""
 
 import json
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Annotated, Any
 
@@ -17,8 +18,9 @@ from mfi_core.settings.base import BaseSettings
 _NARROW_BYTES = 2**30
 
 
-def _labels(given: Any) -> tuple[str, ...]:
-    items = [given] if isinstance(given, str | int) else given
+def as_labels(given: Any) -> tuple[str, ...]:
+    """One item or several, as text."""
+    items = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     return tuple(str(item).strip() for item in items)
 
 
@@ -29,7 +31,7 @@ class Listing(BaseSettings):
     sort: str | None = Field(
         None, title="COLUMN", description="Order by a column: numbers from the largest down."
     )
-    containing: Annotated[tuple[str, ...], BeforeValidator(_labels)] = Field(
+    containing: Annotated[tuple[str, ...], BeforeValidator(as_labels)] = Field(
         (), title="ITEM", description="Only sets that hold this item, by id or name. Repeats."
     )
     min_size: int | None = Field(None, gt=0, description="Only sets of at least N items.")

@@ -32,7 +32,7 @@ def period_scope(source: Source, period: str | None) -> Scope:
     held = held_panes(source)
     if held is None:
         raise MfiError("a period needs event time; run the job with --time into a new OUTPUT")
-    opening, dots, closing = (text.strip() for text in period.partition(".."))
+    opening, dots, closing = (text.strip() for text in str(period).partition(".."))
     closing = closing if dots else opening
     first = _pane(source, opening, closing=False) if opening else held[0]
     last = _pane(source, closing, closing=True) if closing else held[1]

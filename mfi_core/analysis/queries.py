@@ -5,7 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from mfi_core.analysis.listing import Listing
+from mfi_core.analysis.listing import Listing, as_labels
 from mfi_core.analysis.periods import period_scope
 from mfi_core.analysis.source import Share, Source, Spark, Subject, ask
 from mfi_core.errors import MfiError
@@ -61,7 +61,7 @@ def count(
     Its true count lies between `count` and `count + max_error`; with a history, `max_error` is 0.
     """
     wanted = Listing.checked(names=names)
-    given = [items] if isinstance(items, str | int) else list(items)
+    given = as_labels(items)
     if not given:
         raise MfiError("name at least one item to count")
 

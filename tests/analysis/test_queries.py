@@ -1,3 +1,6 @@
+from datetime import date
+
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -101,6 +104,7 @@ def test_one_pass_refuses_what_it_cannot_bound(algorithm, asked):
         ("2025", 48),
         ("2025-01..2025-01", 48),
         ("2025-01-02", 24),
+        (date(2025, 1, 2), 24),
         ("2025-01-01T08:00..2025-01-01T17:00", 10),
         ("2025-01-01 08:00 .. 2025-01-01 17:59", 10),
         ("2025-01-01T23..", 25),
@@ -134,3 +138,9 @@ def test_a_period_that_cannot_be_answered_is_refused(period, cause, span):
 def test_a_period_needs_event_time():
     with pytest.raises(MfiError, match="--time"):
         query(miner_of(["a"], min_count=1), period="1970")
+
+
+def test_an_item_may_be_a_numpy_integer():
+    miner, item = miner_of([[1, 2], [1], [3]], min_count=1), np.int64(1)
+    assert count(miner, item)["count"].to_pylist() == [2]
+    assert query(miner, containing=item)["items"].to_pylist() == [[1, 2]]
