@@ -18,6 +18,7 @@ from mfi_core.errors import MfiError, TooManyItemsets
 _FALSE_ALARM = 0.05  # the chance that any of the rules compared at once passes by luck
 # With `then`, a rule of this lift counts as a cause, once the target has been seen this often.
 _CAUSE_LIFT, _CAUSE_CASES = 10, 100
+_SINGLE_CASE_SETS = 10**6
 
 
 class Candidates(NamedTuple):
@@ -76,6 +77,8 @@ def rules(
             found = _any_consequent(source, scope, wanted.max_size)
         else:
             target = source.item(then, wanted.known_names)
+            if min_support is None and min_count is None:
+                source = _past_single_cases(source, scope._replace(holding=str(target)))
             found = _one_consequent(source, scope, wanted.max_size, target)
         table = _table(found, settings, source.settings.max_itemsets)
         least = source.settings.threshold(found.among)
@@ -99,6 +102,16 @@ def _as_share(source: Source) -> Fraction:
     return settings.min_support or min(
         Fraction(settings.threshold(total), max(total, 1)), Fraction(1)
     )
+
+
+def _past_single_cases(source: Source, cases: Scope) -> Source:
+    """Raise a threshold of one case to two, if it would list every subset of long records."""
+    singles, answer = source.itemsets(cases, max_size=1)
+    if answer.min_count > 1 or answer.transactions < 2:
+        return source
+    length = singles["support"].to_numpy().sum() - 1  # on average, less the target
+    is_flood = length > np.log2(_SINGLE_CASE_SETS / answer.transactions)
+    return source.at(min_count=2) if is_flood else source
 
 
 def _any_consequent(source: Source, scope: Scope, max_size: int | None) -> Found:

@@ -95,6 +95,18 @@ def test_wrong_options_name_the_cure(options, cure):
         rules(miner_of(["ab"], min_count=1), **options)
 
 
+def test_then_finds_a_rare_cause_among_many_fields():
+    values = np.random.default_rng(0).integers(8, size=(3000, 30))
+    rows = [[f"{field}={value}" for field, value in enumerate(row)] for row in values]
+    rows = [[*row, "error"] if row[:2] == ["0=1", "1=1"] else row for row in rows]
+    miner = miner_of(rows, min_support=0.01)
+    table = rules(miner, 0.5, then="error")
+    assert table["antecedent"][0].as_py() == ["0=1", "1=1"]
+    assert min(table["count"].to_pylist()) == 2
+    asked = rules(miner, then="error", min_support=0.01, max_size=2)
+    assert min(asked["count"].to_pylist()) == 1
+
+
 def test_too_many_rules_are_refused():
     with pytest.raises(TooManyItemsets, match="over 300 rules"):
         rules(miner_of(["abcdefgh"], min_count=1), redundant=True, max_itemsets=300)
