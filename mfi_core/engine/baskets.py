@@ -5,7 +5,9 @@ from itertools import islice
 from numbers import Integral
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from mfi_core.engine.python_lists import plain_lists
 from mfi_core.errors import MfiError
@@ -86,4 +88,12 @@ def _checked(array: pa.Array) -> pa.Array:
     if item is None or pa.types.is_dictionary(array.type) or not _is_item(item):
         raise MfiError(f"the baskets have the type {array.type}; {_CURE}")
     item = item.value_type if pa.types.is_dictionary(item) else item
-    return array.cast(pa.list_(pa.int64() if pa.types.is_integer(item) else pa.string()))
+    if not pa.types.is_list(array.type):
+        ends = np.cumsum(array.value_lengths().fill_null(0), dtype=np.int32)
+        array = pa.ListArray.from_arrays(
+            np.append(np.int32(0), ends), array.flatten(), mask=array.is_null()
+        )
+    too_large = item == pa.uint64() and (pc.max(array.flatten()).as_py() or 0) >= 2**63
+    return array.cast(
+        pa.list_(pa.int64() if pa.types.is_integer(item) and not too_large else pa.string())
+    )

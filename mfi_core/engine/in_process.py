@@ -96,13 +96,18 @@ def _columns(weights: Any, times: Any, keys: Any) -> dict[str, pa.Array]:
     if "key" in columns and ("weight" in columns or len(columns["key"].unique()) < len(keys)):
         raise MfiError("a window's keys must be distinct, and cannot go with weights")
     if len(weight := columns.get("weight", [])) and not (
-        pa.types.is_integer(weight.type) and pc.min(weight).as_py() > 0
+        pa.types.is_integer(weight.type)
+        and 0 < pc.min(weight).as_py() <= pc.max(weight).as_py() <= 10**12
     ):
-        raise MfiError("weights must be whole numbers above 0")
-    if "time" in columns and pa.types.is_temporal(columns["time"].type):
-        zone = getattr(columns["time"].type, "tz", None)
-        local = pc.local_timestamp(columns["time"]) if zone else columns["time"]
-        columns["time"] = local.cast(pa.timestamp("s"), safe=False).cast(pa.int64())
+        raise MfiError("weights must be whole numbers from 1 to 10^12")
+    if len(time := columns.get("time", [])):
+        if pa.types.is_timestamp(time.type) or pa.types.is_date(time.type):
+            local = pc.local_timestamp(time) if getattr(time.type, "tz", None) else time
+            columns["time"] = local.cast(pa.timestamp("s"), safe=False).cast(pa.int64())
+        elif not (pa.types.is_integer(time.type) or pa.types.is_floating(time.type)):
+            raise MfiError(
+                f"times must be timestamps, dates or seconds since 1970, not {time.type}"
+            )
     return columns
 
 

@@ -16,9 +16,11 @@ from mfi_core.engine.parcels import Itemsets
 from mfi_core.engine.pieces import Draft, Feed, bring_together
 from mfi_core.engine.runner import Flow, Parcel, Runner, by_part, note, only
 from mfi_core.errors import TooManyItemsets
+from mfi_core.search.bitsets import ALL
 from mfi_core.search.counting import count_sets
+from mfi_core.search.depth_first import Goal
 from mfi_core.search.maximality import find
-from mfi_core.search.todo_mfi import ALL, Goal, todo_mfi
+from mfi_core.search.todo_mfi import todo_mfi
 from mfi_core.settings import MiningSettings
 from mfi_core.store.state import State
 from mfi_core.summary.projection import project

@@ -14,7 +14,8 @@ from mfi_core.engine.plan import Plan
 from mfi_core.engine.runner import Flow, Runner
 from mfi_core.engine.tasks import Search
 from mfi_core.errors import MfiError
-from mfi_core.search.todo_mfi import KINDS, Goal
+from mfi_core.search.depth_first import Goal
+from mfi_core.search.todo_mfi import KINDS
 from mfi_core.settings import MiningSettings
 from mfi_core.store.state import Saved, State, Summary
 from mfi_core.summary.tally import FIList, ItemCounts, rarest_first

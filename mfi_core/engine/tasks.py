@@ -10,9 +10,11 @@ from mfi_core.engine import plan
 from mfi_core.engine.parcels import Itemsets, Shard
 from mfi_core.engine.plan import SPLIT, WHOLE, Plan
 from mfi_core.engine.runner import Parcel, by_part, only
+from mfi_core.search.bitsets import ALL
 from mfi_core.search.counting import count_sets
+from mfi_core.search.depth_first import Goal
 from mfi_core.search.maximality import digests, locally_maximal, survives_tail_rule
-from mfi_core.search.todo_mfi import ALL, Goal, todo_mfi, too_many
+from mfi_core.search.todo_mfi import todo_mfi, too_many
 from mfi_core.summary.projection import project
 from mfi_core.summary.rows import pick, ranked
 from mfi_core.summary.tally import FIList

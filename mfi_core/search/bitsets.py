@@ -214,12 +214,14 @@ def _has_count(counts: np.ndarray, start: int, end: int, count: int) -> bool:
 
 
 @loop
-def search_bitsets(stack: Stack, kind: int, closures: bool, threshold: int, max_depth: int) -> int:
-    """Search below `stack.nodes[0]`. Returns how many sets were found, or `NO_ROOM`.
+def search_bitsets(
+    stack: Stack, kind: int, closures: bool, threshold: int, max_depth: int, room: int
+) -> int:
+    """Search below `stack.nodes[0]`. Returns how many sets were found, or past `room`, `NO_ROOM`.
 
     With `closures`, every node is kept as a set, and one with the same paths is not searched again.
     """
-    nodes, bits, counts, sources, words, masks, mask_counts, room = stack
+    nodes, bits, counts, sources, words, masks, mask_counts, _ = stack
     depth = found = signed(0)
     while depth >= 0:
         node = nodes[depth]

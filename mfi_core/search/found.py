@@ -7,11 +7,12 @@ import numpy as np
 from mfi_core.jit import at, loop, signed
 
 NO_ROOM = -1
+BATCH_ITEMS = 1 << 19
 _ITEMS_PER_SET = 32
 
 
 class Found(NamedTuple):
-    """Sets as in `Rows`, of which the first `size[0]` are in use; `NO_ROOM` once one did not fit.
+    """Sets as in `Rows`, of which `size[0]` are in use, up to `size[1]`; then it is `NO_ROOM`.
 
     A negative count marks a set that is kept only to prune with. `links` has rows of (set, next
     link), which chain the sets that hold an item; link 0 ends a chain. `item_of` numbers, by rank,
@@ -32,7 +33,7 @@ def allocate(n_items: int, room: int) -> Found:
         offsets=np.zeros(room + 1, np.uint32),
         items=np.empty(items, np.uint32),
         counts=np.empty(room, np.int64),
-        size=np.zeros(1, np.int64),
+        size=np.zeros(2, np.int64),
         links=np.empty((items, 2), np.uint32),
         item_of=np.zeros(n_items, np.uint32),
     )
@@ -46,11 +47,7 @@ def report(found: Found, head: np.ndarray, head_size: int, extra: int, count: in
     """
     number = found.size[0]
     start = signed(found.offsets[at(max(number, 0))])
-    if (
-        number == NO_ROOM
-        or number == len(found.counts)
-        or start + head_size + extra > len(found.items)
-    ):
+    if number == NO_ROOM or number == found.size[1] or start + head_size + extra > len(found.items):
         found.size[0] = NO_ROOM
         return 0
     for k in range(head_size):

@@ -18,7 +18,11 @@ def flag(name: str) -> str:
 
 
 def fraction(value: object) -> Fraction:
-    """`0.07`, `"0.07"` or `"7%"` as exactly 7/100: a float stands for the decimal it prints as."""
+    """`0.07`, `"0.07"` or `"7%"` as exactly 7/100, and the float `5 / 6` as exactly 5/6."""
+    if isinstance(value, float) and 0 < value < 1:
+        simple = Fraction(value).limit_denominator(10**9)
+        if float(simple) == value:
+            return simple
     text = str(value).strip()
     try:
         return Fraction(text.removesuffix("%").strip()) / (100 if text.endswith("%") else 1)

@@ -2,7 +2,7 @@ import random
 import subprocess
 import sys
 from functools import cache
-from itertools import permutations
+from itertools import combinations, permutations
 
 import numpy as np
 import pandas as pd
@@ -31,6 +31,9 @@ def streamed(baskets, min_support=None, **settings):
     ("baskets", "settings", "expected"),
     [
         (spelled("ab*7 c*93"), {"min_support": 0.07}, {"ab": 7, "c": 93}),
+        (spelled("a*5 b"), {"min_support": 5 / 6}, {"a": 5}),
+        ([[1, 2]], {"min_support": 1, "exclude_item": 1}, {(2,): 1}),
+        ([np.array([2**63], np.uint64)], {"min_support": 1}, {(str(2**63),): 1}),
         (spelled("a b"), {"min_support": 0.5}, {"a": 1, "b": 1}),
         (spelled("aab ab c"), {"min_support": 0.6}, {"ab": 2}),
         ([["a", None], ["a", None], ["b"]], {"min_support": 0.6}, {"a": 2}),
@@ -170,6 +173,19 @@ def test_long_rows_equal_the_intersections_of_rows(seed):
     for kind, expected in ("closed", counts), ("maximal", maximal):
         found = as_dict(mine(rows, min_count=least, kind=kind, threads=1 + seed % 2))
         assert found == {tuple(sorted(items)): n for items, n in expected.items()}
+
+
+@pytest.mark.parametrize(("n_rows", "least"), [(60, 1), (40, 2), (18, 3)])
+@pytest.mark.parametrize("partitions", [1, 40])
+def test_a_tiny_threshold_on_long_rows_gives_their_intersections(n_rows, least, partitions):
+    """These rows share billions of closed sets, which the search must not visit."""
+    rng = random.Random(n_rows)
+    rows = [frozenset(rng.sample(range(150), rng.randint(60, 130))) for _ in range(n_rows)]
+    rows += rows[:3]
+    common = {frozenset.intersection(*some) for some in combinations(rows, least)}
+    maximal = [items for items in common if not any(items < other for other in common)]
+    expected = {tuple(sorted(items)): sum(items <= row for row in rows) for items in maximal}
+    assert as_dict(mine(rows, min_count=least, partitions=partitions)) == expected
 
 
 baskets_of = cache(public_data.baskets)
