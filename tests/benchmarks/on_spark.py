@@ -1,5 +1,6 @@
 """`mfi_core.spark.mine` and the stream against MLlib and PyFIM, in one warm session."""
 
+import json
 import statistics
 import threading
 from contextlib import contextmanager
@@ -148,3 +149,20 @@ def rebuilding(_patience):
                 ours = Timed(seconds[k], True)
                 rebuilds, ratio = output.manifest.state.rebuilds, f"{ours.seconds / allowed:.2f}"
                 row(name, rebuilds, f"{which} ({k + 1})", ours, Timed(allowed, True), ratio)
+
+
+def state_size(_patience):
+    heading("T10.I5 at 0.1%, `state_bytes`", "window 20", "window 200", "ratio")
+    with folder_of(generate("T10.I5.D10000K")) as folder:
+        for number, mode in enumerate(["--last-windows=10", "--algorithm=suffixminer"]):
+            out, sizes = folder / f"out{number}", []
+            for files in "000[01]*", "*":
+                session()
+                options = "--min-support=0.1%", "--files-per-window=1", "--snapshot-every=20", mode
+                assert mfi("run", folder / "in" / files, out, *options).status == 0
+                sizes.append(json.loads(mfi("status", out, "--json").out)["state_bytes"])
+            row(
+                f"`{mode}`",
+                *(f"{size / 1e6:.1f} MB" for size in sizes),
+                f"{sizes[1] / sizes[0]:.2f}",
+            )

@@ -15,6 +15,7 @@ PARTS = {
     "partitions": partitions.balance,
     "start-up": commands.start_up,
     "dense": commands.dense,
+    "state": on_spark.state_size,
     "stream": on_spark.stream,
     "rebuilding": on_spark.rebuilding,
     "batch": on_spark.batch,
