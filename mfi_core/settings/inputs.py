@@ -14,6 +14,11 @@ from mfi_core.settings.time_format import EPOCH_UNITS, spark_pattern
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 _JAVA_SPELLING = {"mac-roman": "macroman", "cp932": "ms932", "cp949": "ms949", "cp950": "ms950"}
 _SECRET_KEY = re.compile(r"pass|pwd|secret|token|credential|jaas|auth|signature|\bsas|key\b", re.I)
+_OPTION_VALUES = {
+    **dict.fromkeys(("quote", "escape", "comment"), (".?", "one character")),
+    **dict.fromkeys(("multiline", "header"), ("true|false", "true or false")),
+    "linesep": ("..?", "one or two characters"),
+}
 _MEANING = (
     *("items", "item_separator", "fields", "one_hot", "transaction", "session_gap", "weight"),
     *("time", "time_zone", "column", "where", "ignore_column"),
@@ -58,15 +63,25 @@ def _zone(name: str) -> str:
 
 def _time_format(text: str) -> str:
     if text not in EPOCH_UNITS:
-        spark_pattern(text)
+        letters = re.sub("'[^']*'", "", spark_pattern(text))
+        if "h" in letters and "a" not in letters:
+            raise ValueError(
+                f"{text!r} has a 12-hour clock without AM or PM, so noon would be midnight; "
+                "write the hour as HH or %H, or add a or %p"
+            )
     return text
 
 
 def _options(given: object) -> dict[str, str]:
     try:
-        return properties(given)
+        options = properties(given)
     except ValueError:
         raise ValueError("write it as KEY=VALUE, such as startingOffsets=latest") from None
+    for key, value in options.items():
+        pattern, wanted = _OPTION_VALUES.get(key.lower(), (".*", ""))
+        if not re.fullmatch(pattern, value, re.IGNORECASE | re.DOTALL):
+            raise ValueError(f"{key} takes {wanted}, not {value!r}")
+    return options
 
 
 Repeated = Annotated[tuple[str, ...], BeforeValidator(_repeated)]

@@ -46,6 +46,8 @@ def spark_conf(location: str, settings: Settings) -> dict[str, str]:
         "spark.sql.legacy.javaCharsets": "true",
         "spark.sql.legacy.codingErrorAction": "true",
         "spark.sql.legacy.parquet.nanosAsLong": "true",
+        # Without it a column of times of day, even an unused one, makes Parquet unreadable.
+        "spark.sql.timeType.enabled": "true",
         # By default Spark lists each file of a window in a task of its own.
         "spark.sql.sources.parallelPartitionDiscovery.parallelism": "16",
         # The JVM never compiles a longer method, and a wide table's checks make one.

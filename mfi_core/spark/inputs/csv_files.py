@@ -136,7 +136,10 @@ def _padded_row(layout: Layout, quote: str) -> str:
 
 def _is_header(columns: Sequence[str], layout: Layout) -> Column:
     """Exports that were joined end to end repeat their header. Data may resemble a terse one."""
-    named = zip(columns, layout.columns, strict=True)
+    # Each export may bring its byte-order mark, behind which a quote is not taken off.
+    marked = f"startswith({columns[0]}, '{text.BOM}')"
+    first = f"IF({marked}, btrim({columns[0]}, '{text.BOM}\"'), {columns[0]})"
+    named = zip((first, *columns[1:]), layout.columns, strict=True)
     same = [f"{column} <=> {literal(name)}" for column, name in named if re.search(r"\D\D", name)]
     return F.expr(" AND ".join(same[:8])) if len(same) > 1 else F.lit(False)
 

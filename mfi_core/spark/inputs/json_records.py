@@ -1,18 +1,21 @@
 """Lines of JSON as tables."""
 
 import json
+from collections.abc import Callable
 from functools import reduce
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from mfi_core.errors import MfiError
 from mfi_core.settings import InputSettings
 from mfi_core.spark.inputs.advice import matching
 from mfi_core.spark.inputs.sql import blaming, quoted
 from mfi_core.spark.inputs.tables import BASKET, PROBLEM, TEXT, Table
 from mfi_core.spark.inputs.text import bad_bytes
 
+_CASE_SENSITIVE = "spark.sql.caseSensitive"
 _RECORD = "__mfi_record"
 _CORRUPT = "__mfi_corrupt"
 _OPTIONS = {"columnNameOfCorruptRecord": _CORRUPT}
@@ -47,8 +50,15 @@ class JsonFields:
             spark._jvm.org.apache.spark.sql.Encoders.STRING()  # type: ignore[union-attr]
         )
         reader = spark.read.options(**(self._settings.parser_options | _OPTIONS))._jreader
-        with blaming("the JSON records"):
-            schema = DataFrame(reader.json(strings), spark).schema
+        # Spark would take two spellings of a name for one, and then parse only that one.
+        before = spark.conf.get(_CASE_SENSITIVE)
+        spark.conf.set(_CASE_SENSITIVE, "true")
+        try:
+            with blaming("the JSON records"):
+                schema = DataFrame(reader.json(strings), spark).schema
+        finally:
+            spark.conf.set(_CASE_SENSITIVE, str(before))
+        schema = _spelled_once(schema, self._settings.reads)
         fields = [_stable(field) for field in schema if field.name != _CORRUPT]
         if items and not (self._settings.item_separator or self._settings.transaction):
             for i in matching(items, [field.name for field in fields]):
@@ -60,6 +70,27 @@ class JsonFields:
 def declared_schema(lines: DataFrame, settings: InputSettings) -> T.StructType:
     with blaming("--record-schema"):
         return lines.sparkSession.createDataFrame([], str(settings.record_schema)).schema
+
+
+def _spelled_once(record: T.StructType, is_used: Callable[[str], bool]) -> T.StructType:
+    """The fields, one for each name in any letter case. One in use must have one spelling."""
+
+    def inside(data_type: T.DataType) -> T.DataType:
+        if isinstance(data_type, T.ArrayType):
+            return T.ArrayType(inside(data_type.elementType))
+        if isinstance(data_type, T.StructType):
+            return _spelled_once(data_type, is_used)
+        return data_type
+
+    fields: dict[str, T.StructField] = {}
+    for field in record:
+        first = fields.setdefault(field.name.lower(), field)
+        if first is not field and is_used(field.name):
+            raise MfiError(
+                f"the JSON records have both {first.name!r} and {field.name!r}; spell them "
+                "alike, or choose one with --record-schema"
+            )
+    return T.StructType([T.StructField(f.name, inside(f.dataType)) for f in fields.values()])
 
 
 def _holds_arrays(lines: DataFrame, field: T.StructField) -> bool:

@@ -4,6 +4,7 @@ Each file is bound by its own header, so a later one may order or separate its c
 """
 
 import bz2
+import codecs
 import csv
 import gzip
 import io
@@ -78,6 +79,11 @@ def _head(kind: str, path: str, read: ReadHead, settings: InputSettings) -> list
     size = _HEAD_BYTES
     while True:
         data = read(path, size)
+        if data.startswith(codecs.BOM_UTF8) and settings.encoding != "utf-8":
+            raise MfiError(
+                f"{shown(path)} is marked as UTF-8, and --encoding is {settings.encoding}; "
+                "drop the option, or save every file in one encoding"
+            )
         text = data.decode(settings.encoding, "replace").removeprefix("\ufeff")
         lines = io.StringIO(text, newline="").readlines()
         if len(data) < size or size >= _LONGEST_HEAD or kind == "json":
@@ -238,7 +244,7 @@ class _Head:
         self._refuse_preamble(rows, columns)
         closed = "".join(self.lines[: rows[-1][0]]).count(self.quote or '"') % 2 == 0
         broken = closed and any("\n" in cell for _, row in rows for cell in row)
-        multi_line = broken or self.settings.source_option("multiLine") == "true"
+        multi_line = broken or str(self.settings.source_option("multiLine")).lower() == "true"
         separator = None if self.separator == " " else self.separator
         return Layout(
             separator, columns, bool(columns), self._skipped(), self._newline(), multi_line
@@ -267,7 +273,8 @@ class _Head:
         settings, rows = self.settings, self._rows(self.separator)
         if not rows:
             return Layout(self.separator)
-        header = settings.header is not False and settings.source_option("header") != "false"
+        header = settings.header is not False
+        header &= str(settings.source_option("header")).lower() != "false"
         columns = self._take_header(rows) if header else ("",) * len(rows[0][1])
         data = [(number, row) for number, row in rows if number > self.start]
         names = column_names(columns)

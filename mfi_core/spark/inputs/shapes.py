@@ -13,6 +13,7 @@ from mfi_core.spark.inputs import times
 from mfi_core.spark.inputs.advice import FALSE_FLAGS, TRUE_FLAGS, excerpt, matching, no_shape
 from mfi_core.spark.inputs.sql import as_text, blank_as_null, literal, message, quoted, regex
 from mfi_core.spark.inputs.tables import BASKET, FILE, PROBLEM, ROW, TEXT, Cell, Table
+from mfi_core.spark.inputs.text import cells_of
 
 _ITEMS, _INSTANT, _KEY, _FLAGS = "__mfi_items", "__mfi_instant", "__mfi_key", "__mfi_flags"
 _NEXT_FLAG, _NO_FLAG = "\x1f", "\x1e"
@@ -132,9 +133,12 @@ def _split(text: Column, separator: str) -> Column:
     parts = F.split(text, regex(separator))
     if separator.strip() != ",":
         return parts
-    # pandas writes a list into CSV as ['a', 'b'].
-    is_list = text.startswith("[") & text.rlike(r"^\[[^\]]*\]$")
-    return F.coalesce(F.when(is_list, F.from_json(text, "array<string>")), parts)
+    # Python writes ['a', 'b'], {'a', 'b'} or ('a', 'b'); PostgreSQL {a,"b c"}; Spark [a, b].
+    opens = F.substring(text, 1, 1).isin("[", "{", "(")
+    is_list = opens & text.rlike(r"""^(\[[^\]]*\]|\{[^}]*\}|\((['"].*['"],?)?\))$""")
+    as_json = F.when(text.startswith("["), F.from_json(text, "array<string>"))
+    inside = cells_of(text.substr(F.lit(2), F.length(text) - 2), ",", "'\"")
+    return F.when(is_list, F.coalesce(as_json, inside, parts)).otherwise(parts)
 
 
 def _field_items(table: Table, settings: Settings) -> Column:

@@ -23,7 +23,7 @@ _STRING = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
 _COMPARED_NUMBERS = re.compile(
     rf"""(?P<name>{_NAME}) (?P<among> (?:\s+NOT)? \s+IN \s*\( (?:\s*{_NUMBER}\s*,?)+ \) )
     | {_STRING} | `[^`]*`
-    | (?P<numbers> {_COMPARES} \s*{_NUMBER}
+    | (?P<numbers> {_COMPARES} [\s(]*{_NUMBER}
         | \bBETWEEN \s+{_NUMBER} \s+AND \s+{_NUMBER}
         | (?:^|\(|\b(?:AND|OR|NOT|WHEN)\b) \s*{_NUMBER} (?=\s*{_COMPARES}) )""",
     re.IGNORECASE | re.VERBOSE,
@@ -99,9 +99,12 @@ def user_sql(text: str) -> Column:
 
 
 def compared_with_numbers(text: str) -> list[str]:
-    """The columns that the user's SQL compares, bare, with a number."""
-    after = rf"\s*(?:{_COMPARES}|(?:NOT\s+)?(?:BETWEEN\b|IN\s*\())\s*{_NUMBER}"
-    return list(filter(None, re.findall(rf"{_STRING}|({_NAME})(?={after})", text, re.IGNORECASE)))
+    """The columns that the user's SQL compares, bare, with a number, or multiplies or divides."""
+    number = rf"(?:{_NUMBER}|[-+]?\.\d+)"
+    after = rf"\s*(?:[*/%]|(?:{_COMPARES}|[-+]|(?:NOT\s+)?(?:BETWEEN|IN)\b)[\s(]*{number})"
+    before = rf"(?:[*/%]|(?<![\w.]){number}\s*{_COMPARES})\s*"
+    pattern = rf"{_STRING}|({_NAME})(?={after})|{before}({_NAME})(?![\w.]|\s*\()|`[^`]*`"
+    return list(filter(None, map("".join, re.findall(pattern, text, re.IGNORECASE))))
 
 
 def first_sentence(error: object) -> str:
@@ -109,6 +112,7 @@ def first_sentence(error: object) -> str:
     if isinstance(error, Py4JJavaError):
         error = error.java_exception.getMessage()
     line = re.sub(r"^\[[\w.]+\] ", "", str(error).strip().partition("\n")[0])
+    line = re.sub(r"`__mfi_\w+`, |, `__mfi_\w+`", "", line)  # ours, among the suggested columns
     return excerpt(re.split(r" ?SQLSTATE|; line \d", line)[0].rstrip(".; "), 300)
 
 

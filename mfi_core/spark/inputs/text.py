@@ -9,6 +9,7 @@ from mfi_core.spark.inputs.layouts import Layout, column_names
 from mfi_core.spark.inputs.sql import garbled, literal, message, quoted, regex, repaired
 from mfi_core.spark.inputs.tables import BASKET, PROBLEM, TEXT, Table, distinct_columns
 
+BOM = "\ufeff"
 UNCLOSED_QUOTE = "a quote is opened and not closed"
 _SPMF_METADATA = "^@(CONVERTED_FROM_|[A-Z_]+=)"
 _CELLS = "__mfi_cells"
@@ -57,6 +58,9 @@ def basket_table(lines: DataFrame, layout: Layout, origin: str, settings: InputS
     """Each line as a basket, less the cells of columns that are ignored or have another use."""
     line = F.col(TEXT)
     lines = lines.where(~(line.startswith("@") & line.rlike(_SPMF_METADATA)))
+    # Files that were joined end to end keep their byte-order marks.
+    unmarked = F.when(line.startswith(BOM), F.replace(line, F.lit(BOM))).otherwise(line)
+    lines = lines.withColumn(TEXT, unmarked)
     if comment := settings.source_option("comment"):
         lines = lines.where(~line.startswith(comment))
     names = column_names(layout.columns or [""] * _MOST_POSITIONS)

@@ -27,6 +27,10 @@ from mfi_core.store.files import Files
 # Given the JSON schema so far, and whether to number the rows.
 ReadTables = Callable[[JsonFields, bool], list[Table]]
 
+_WRONG_SQL = (
+    r"\[(INVALID_PARAMETER_VALUE|INVALID_DATETIME_PATTERN|USER_RAISED_EXCEPTION).*"
+    r"|PatternSyntaxException: .*"
+)
 _NO_ROWS = (
     "items array<string>, weight long, time long, instant timestamp, key string, problem string, "
     "file string, row long, text string"
@@ -122,7 +126,13 @@ class InputWindow:
             return MfiError(
                 f"one of {listed(packed)} cut short or damaged; mend it or move it away"
             )
-        if found := re.search(r"\[(INVALID_PARAMETER_VALUE|INVALID_DATETIME_PATTERN).*", trace):
+        if re.search(r"`charset`|UnsupportedCharsetException|UnsupportedEncodingException", trace):
+            return MfiError(f"--encoding: Java lacks {self._settings.encoding}; save it as UTF-8")
+        if self._settings.option and (found := re.search("For input string: .*", trace)):
+            return MfiError(
+                f"--option: Spark cannot read a value ({excerpt(found[0])}); check each"
+            )
+        if found := re.search(_WRONG_SQL, trace):
             return MfiError(f"--column, --where or --time-format: {first_sentence(found[0])}")
         return None
 

@@ -112,3 +112,17 @@ def test_ways_to_name_a_topic(location, given):
     options = kafka_options(location, InputSettings.of(**given))
     assert (options["kafka.bootstrap.servers"], options["subscribe"]) == ("b:9092", "t")
     assert options["startingoffsets"] == "earliest"
+
+
+@pytest.mark.parametrize(
+    ("given", "said"),
+    [
+        ({"option": ["quote=ab"]}, "quote takes one character"),
+        ({"option": ["multiLine=maybe"]}, "multiLine takes true or false"),
+        ({"time": "t", "time_format": "dd/MM/yyyy hh:mm"}, "noon would be midnight"),
+        ({"time": "t", "time_format": "%d/%m/%Y %I:%M"}, "noon would be midnight"),
+    ],
+)
+def test_settings_that_would_crash_or_misread_are_refused(given, said):
+    with pytest.raises(MfiError, match=said):
+        InputSettings.of(**given)

@@ -202,3 +202,36 @@ def test_codecs_globs_and_formats_that_only_spark_knows(inputs, spark):
     assert inputs.baskets(inputs.folder / "typed", items="x") == [[7]]
     with pytest.raises(MfiError, match=r"--format nonsense: .*data source"):
         inputs.baskets(format="nonsense", items="x")
+
+
+def test_files_joined_with_their_byte_order_marks(inputs):
+    table = inputs.write("a.csv", '\ufeff"item","shop"\na,1\n' * 2)
+    assert inputs.baskets(table, fields="item") == [["item=a"]] * 2
+    assert inputs.baskets(inputs.write("a.txt", "\ufeffa b\n" * 2)) == [["a", "b"]] * 2
+
+
+def test_a_file_marked_as_utf_8_is_not_read_in_another_encoding(inputs):
+    inputs.write("a.txt", "\ufeffcafé\n")
+    with pytest.raises(MfiError, match="marked as UTF-8"):
+        inputs.baskets(encoding="windows-1252")
+
+
+def test_an_encoding_that_java_lacks(inputs):
+    inputs.write("a.csv", "x,y\na,1\n")
+    with pytest.raises(MfiError, match="--encoding: Java lacks utf-7"):
+        inputs.baskets(fields="x", encoding="utf-7")
+
+
+def test_parquet_with_a_column_of_times_of_day(inputs):
+    if inputs.spark.version < "4.1":
+        pytest.skip("this Spark has no TIME type")
+    table = pa.table({"x": ["a"], "t": pa.array([3600 * 10**6], pa.time64("us"))})
+    pq.write_table(table, inputs.folder / "a.parquet")
+    assert inputs.baskets(fields="x") == [["x=a"]]
+    assert inputs.baskets(fields="*") == [["t=01:00:00", "x=a"]]
+
+
+def test_an_option_whose_value_spark_cannot_read(inputs):
+    inputs.write("a.jsonl", '{"x": ["a"]}')
+    with pytest.raises(MfiError, match=r"--option: .*maybe"):
+        inputs.baskets(items="x", option=["allowComments=maybe"])

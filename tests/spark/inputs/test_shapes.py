@@ -202,3 +202,30 @@ def test_a_dataframe_is_shaped_in_a_session_that_is_not_set_up_for_it(spark):
         ignore_nullable=True,
         ignore_row_order=True,
     )
+
+
+def test_a_list_in_any_brackets(inputs):
+    cells = ['{007,"b, c"}', "[007, d]", "('e',)", "{'f', \"it's\"}", "{}", "(big) g,h (small)"]
+    pd.DataFrame({"x": cells}).to_csv(inputs.folder / "a.csv")
+    expected = [[], ["(big) g", "h (small)"], ["007", "b, c"], ["007", "d"], ["e"], ["f", "it's"]]
+    assert inputs.baskets(items="x", item_separator=",") == expected
+
+
+@pytest.mark.parametrize("where", ["0 < price", "n * price > 0", "price > (0)"])
+def test_where_loses_no_row_however_the_comparison_is_written(inputs, where):
+    inputs.write("a.csv", "x;n;price\na;1;2,55\nb;1;0.5\nc;1;0\n")
+    assert list(inputs.bad_rows(fields="x", where=where)) == [2]
+    assert inputs.baskets(fields="x", where=where, bad_rows="skip") == [["x=b"]]
+
+
+def test_a_json_field_in_two_spellings_is_refused_if_it_is_used(inputs):
+    inputs.write("a.jsonl", json_lines({"x": ["a"], "y": ["c"]}, {"X": ["b"], "y": ["d"]}))
+    with pytest.raises(MfiError, match="both 'X' and 'x'"):
+        inputs.baskets(items="x")
+    assert inputs.baskets(items="y") == [["c"], ["d"]]
+
+
+def test_a_wrong_pattern_is_blamed_on_the_sql(inputs):
+    inputs.write("a.csv", "x,y\na,1\n")
+    with pytest.raises(MfiError, match="--where"):
+        inputs.baskets(fields="x", where="x rlike '('")
