@@ -1,6 +1,5 @@
 """`make soak`: a window must cost no more after a thousand of them, each a micro-batch."""
 
-import re
 import subprocess
 import sys
 import tempfile
@@ -20,12 +19,12 @@ def memory(job):
     """Megabytes. The JVM's resident size says how lazily it collects, so its heap is asked too."""
     java = jvm(job)
     resident = java.memory_info().rss
-    subprocess.run(["jcmd", str(java.pid), "GC.run"], check=True, capture_output=True)
-    heap = subprocess.check_output(["jcmd", str(java.pid), "GC.heap_info"], text=True)
+    # A histogram collects and counts in one pause, so nothing allocated meanwhile is in it.
+    heap = subprocess.check_output(["jcmd", str(java.pid), "GC.class_histogram"], text=True)
     return {
         "Python, resident MB": job.memory_info().rss / 2**20,
         "JVM, resident MB": resident / 2**20,
-        "JVM, live heap MB": sum(map(int, re.findall(r"total \d+K, used (\d+)K", heap))) / 2**10,
+        "JVM, live heap MB": int(heap.split()[-1]) / 2**20,
     }
 
 
