@@ -13,6 +13,7 @@ from mfi_core.summary.tally import positions
 
 WHOLE, LONE, SPLIT = range(3)
 _SHARD_ITEMS = 1 << 20
+_ITEMS_PER_PARTITION = 3
 
 
 class Plan(NamedTuple):
@@ -132,10 +133,13 @@ def longest_suffixes(
 
     The shorter suffixes lie inside it (Theorem 1 of the SuffixMiner paper).
     """
-    if not owners.any():  # partition 0 has it all
-        yield Parcel(0, Shard(group, merge_equal(rows)))
+    partitions = int(owners.max(initial=0)) + 1
+    # With few partitions for its length, each needs nearly all of a row: cutting it does not pay.
+    few = not rooted and len(rows.items) >= _ITEMS_PER_PARTITION * partitions * rows.size
+    if owners.min(initial=0) == 0 and (few or partitions == 1):
+        shard = Shard(group, merge_equal(rows))
+        yield from (Parcel(part, shard) for part in range(partitions))
         return
-    partitions = int(owners.max()) + 1
     starts, places = occurrences(rows, owners, partitions, rooted)
     for part in np.flatnonzero(np.diff(starts[: partitions + 1])):
         needed = tails(rows, places[starts[part] : starts[part + 1]], 0)

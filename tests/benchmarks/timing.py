@@ -12,7 +12,7 @@ from typing import NamedTuple
 from mfi_core.synthetic import generate
 from tests import public_data
 
-_LONG = 5  # seconds; a call that takes longer is not repeated
+_LONG = 5  # seconds; a call is not repeated once its runs have taken this long
 
 
 class Timed(NamedTuple):
@@ -32,7 +32,7 @@ class Timed(NamedTuple):
 def timed(call, runs=5):
     """The median of some runs."""
     times = []
-    while len(times) < runs and max(times, default=0) < _LONG:
+    while len(times) < runs and sum(times) < _LONG:
         began = perf_counter()
         result = call()
         times.append(perf_counter() - began)
@@ -53,7 +53,7 @@ def timed_apart(call, baskets, patience, runs=5):
     process.start()
     theirs.close()
     ours.recv()
-    result = ours.recv() if ours.poll(max(patience, runs * _LONG)) else Timed(patience, None)
+    result = ours.recv() if ours.poll(patience + _LONG) else Timed(patience, None)
     process.kill()
     process.join()
     return result
