@@ -14,6 +14,7 @@ from mfi_core.store.files import Files, Locked
 
 BEAT_SECONDS = 2.0
 _SILENT_BEATS = 7
+_REREADS = 3
 
 
 @contextmanager
@@ -31,7 +32,7 @@ def lease(files: Files, folder: str, beat: float = BEAT_SECONDS) -> Iterator[Non
         found = {}
         for name in {f"{folder}/{entry.name}" for entry in files.list(folder)} - {own}:
             with suppress(FileNotFoundError):
-                found[name] = files.read(name)
+                found[name] = _read_changing(files, name)
         return found
 
     files.write(own, uuid4().bytes)
@@ -53,3 +54,11 @@ def lease(files: Files, folder: str, beat: float = BEAT_SECONDS) -> Iterator[Non
         heart.join()
         with suppress(OSError):
             files.delete(own)
+
+
+def _read_changing(files: Files, name: str) -> bytes:
+    """An object store fails a read if the file is replaced just after it was opened."""
+    for _ in range(_REREADS):
+        with suppress(OSError):
+            return files.read(name)
+    return files.read(name)

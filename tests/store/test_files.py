@@ -101,6 +101,21 @@ def test_a_live_lease_excludes_another(tmp_path):
     assert files.list("locks") == []
 
 
+def test_a_lease_that_is_replaced_during_a_read_still_excludes(tmp_path):
+    class Overtaken(LocalFiles):
+        failures = 1
+
+        def read(self, name):
+            if self.failures:
+                self.failures -= 1
+                raise OSError("412 Precondition Failed")
+            return super().read(name)
+
+    live = lease(LocalFiles(tmp_path), "locks", beat=0.01)
+    with live, pytest.raises(Locked), lease(Overtaken(tmp_path), "locks", beat=0.3):
+        pass
+
+
 def test_a_silent_lease_is_taken_over(tmp_path):
     files = LocalFiles(tmp_path)
     files.write("locks/dead", b"last beat")
