@@ -79,9 +79,9 @@ class Run:
                 return
         spark = self._spark()
         from mfi_core.spark.file_stream import FileStream
-        from mfi_core.spark.runner import SparkRunner
+        from mfi_core.spark.jobs import spark_job
 
-        job = Job(SparkRunner(spark, store.files), store, settings, progress)
+        job = spark_job(spark, store, settings, progress)
         job.resume()
         FileStream(spark, job, feed, placement.spark_file_system()).run()
         job.finish()

@@ -16,14 +16,13 @@ from pyspark.sql.streaming import StreamingQuery
 from mfi_core.errors import MfiError
 from mfi_core.inputs.preparing import Preparer
 from mfi_core.inputs.rewritten_sql import with_rewritten_sql
-from mfi_core.job.commits import Job
 from mfi_core.job.progress import Progress
 from mfi_core.settings import Settings
 from mfi_core.settings.base import seconds
 from mfi_core.spark.file_system import SparkFileSystem
 from mfi_core.spark.frames import first_sentence
 from mfi_core.spark.hadoop import open_files
-from mfi_core.spark.runner import SparkRunner
+from mfi_core.spark.jobs import spark_job
 from mfi_core.spark.sources import FrameSource
 from mfi_core.store.layout import CHECKPOINT
 from mfi_core.store.writer import Store, open_store
@@ -80,7 +79,7 @@ class Stream:
     ) -> None:
         self._source = source
         self._store, self._progress = store, progress
-        self._job = Job(SparkRunner(spark, store.files), store, settings, progress)
+        self._job = spark_job(spark, store, settings, progress)
         self._preparer = Preparer(settings, SparkFileSystem(spark, settings))
         self._busy = threading.Lock()
         self._stopping = False
