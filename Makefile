@@ -30,6 +30,9 @@ test-bounds: install ## Run the kernels' tests with every index checked
 test-servers: install seaweedfs ## Test installs, a standalone cluster, S3, Kafka and logrotate (needs Maven)
 	$(BIN)/pytest -m 'servers and not long'
 
+test-yarn: install dist ## Run the job on YARN and HDFS, on Hadoop's mini cluster (needs Maven)
+	$(BIN)/pytest -m yarn
+
 test-slow: install ## Check the answers on the public data sets in MFI_DATA
 	$(BIN)/pytest -m slow
 
