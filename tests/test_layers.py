@@ -7,8 +7,18 @@ import pytest
 
 SOURCE = Path(__file__).parents[1] / "mfi_core"
 LAYERS = [
-    *("errors", "team", "jit", "settings", "summary", "search", "flow", "store", "history"),
-    *("algorithms", "inputs", "job", "spark", "synthetic", "analysis", "spark.ml", "cli"),
+    *("errors", "machine", "team", "jit", "settings", "summary", "search", "flow", "store"),
+    *(
+        "history",
+        "algorithms",
+        "inputs",
+        "job",
+        "spark",
+        "synthetic",
+        "analysis",
+        "spark.ml",
+        "cli",
+    ),
     "__main__",
 ]
 MODULES = [path for path in sorted(SOURCE.rglob("*.py")) if path != SOURCE / "__init__.py"]

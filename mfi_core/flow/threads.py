@@ -1,6 +1,5 @@
 """Running flows in this process, on threads."""
 
-import os
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -17,6 +16,7 @@ import pyarrow as pa
 from mfi_core.errors import MfiError
 from mfi_core.flow.runner import ASIDE, RESULT, Aside, Chunk, Flow, Stage, past_side_outputs
 from mfi_core.flow.saved import Saved, piece_name
+from mfi_core.machine import cores
 from mfi_core.team import Stopped, Team, current_team
 
 Task = Callable[[], Iterable[Chunk]]
@@ -104,7 +104,8 @@ class Threads:
     def __init__(self, threads: int | None = None) -> None:
         if threads is not None and (not isinstance(threads, int) or threads < 1):
             raise MfiError(f"threads must be a whole number above 0, not {threads!r}")
-        self._threads = threads or _cores()
+        self._threads = threads or cores()
+        pa.set_cpu_count(min(pa.cpu_count(), cores()))  # Arrow overlooks a container's quota
 
     @property
     def parallelism(self) -> int:
@@ -156,11 +157,6 @@ class MemoryRunner(Threads):
 
     def keep_only(self, saved: Iterable[Saved]) -> None:
         self._memory = {each.name: self._memory[each.name] for each in saved}
-
-
-def _cores() -> int:
-    affinity = getattr(os, "sched_getaffinity", None)
-    return len(affinity(0)) if affinity else os.cpu_count() or 1
 
 
 def _bytes(value: Any) -> int:

@@ -1,23 +1,20 @@
 """The job in this process, for as long as its windows fit in memory."""
 
-import os
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import partial
-from pathlib import Path
 
 from mfi_core.flow.runner import Chunk, Flow, Runner
 from mfi_core.inputs.file_windows import FileWindow
 from mfi_core.inputs.reading import read_ranges
 from mfi_core.job.commits import Job
 from mfi_core.job.file_feed import FileFeed
+from mfi_core.machine import memory
 from mfi_core.settings import Settings
 from mfi_core.store.state import State
 
 # The most memory that a rebuild was seen to take for each item of the history, with room to spare.
 _BYTES_PER_ITEM = 40
 _TINY_FILE = 1 << 13  # items
-_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 def run(job: Job, feed: FileFeed, settings: Settings) -> bool:
@@ -49,12 +46,3 @@ def fits(window: FileWindow | None, state: State, settings: Settings) -> bool:
     """Threads hold a whole shuffle in memory, and a rebuild shuffles the whole history."""
     items = sum(part.items for part in state.history) + (window.items if window else 0)
     return bool(settings.threads) or items * _BYTES_PER_ITEM < memory()
-
-
-def memory() -> int:
-    """Of the machine, or of the container if that has less."""
-    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
-    for name in _CGROUP_LIMITS:
-        with suppress(OSError, ValueError):
-            limits.append(int(Path(name).read_text()))
-    return min(limits)

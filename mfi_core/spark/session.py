@@ -3,22 +3,30 @@
 import os
 import re
 import shlex
-import shutil
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from py4j.java_gateway import JavaClass, JavaGateway
-from py4j.protocol import Py4JJavaError
-from pyspark import SparkConf, SparkContext
-from pyspark.errors import PySparkException, PySparkRuntimeError
-from pyspark.find_spark_home import _find_spark_home
-from pyspark.java_gateway import launch_gateway
-from pyspark.sql import SparkSession
-
 from mfi_core.errors import MfiError
+from mfi_core.machine import cores, memory
+
+try:
+    from py4j.java_gateway import JavaClass, JavaGateway
+    from py4j.protocol import Py4JJavaError
+    from pyspark import SparkConf, SparkContext
+    from pyspark.errors import PySparkException, PySparkRuntimeError
+    from pyspark.find_spark_home import _find_spark_home
+    from pyspark.java_gateway import launch_gateway
+    from pyspark.sql import SparkSession
+except ImportError as error:
+    raise MfiError(
+        f"this needs the whole of PySpark, which is not installed ({error}); run it with your "
+        "platform's spark-submit, or in an environment with `pip install pyspark`"
+    ) from error
+
+from mfi_core.spark import java
 
 _CHECKPOINT_WRITER = "spark.sql.streaming.checkpointFileManagerClass"
 _SUBMIT_ARGUMENTS = "PYSPARK_SUBMIT_ARGS"
@@ -53,9 +61,10 @@ _LOCAL_DEFAULTS = {
     # alone at the start, and still takes the hot loops.
     "spark.driver.defaultJavaOptions": (
         "-XX:Tier4InvocationThreshold=50000 -XX:Tier4MinInvocationThreshold=6000 "
-        "-XX:Tier4CompileThreshold=150000 -XX:Tier4BackEdgeThreshold=400000"
+        "-XX:Tier4CompileThreshold=150000 -XX:Tier4BackEdgeThreshold=400000 "
+        f"-XX:ActiveProcessorCount={cores()}"  # the star of local[*]
     ),
-    "spark.sql.shuffle.partitions": str(2 * (os.cpu_count() or 1)),
+    "spark.sql.shuffle.partitions": str(2 * cores()),
 }
 
 
@@ -66,9 +75,16 @@ def session(
 
     `conf` comes first, then what `spark-submit` was given, then our defaults.
     """
-    if running := running_session():
-        return running
+    running = running_session()
     given = {**(conf or {}), **({"spark.master": master} if master else {})}
+    if not isinstance(running, SparkSession) and (running or _is_remote(given)):
+        raise MfiError(
+            "this needs classic Spark, not Spark Connect; leave out SPARK_REMOTE, spark.remote and "
+            "an sc:// master, or call mfi_core.spark.start or mine (see docs/connect.md)"
+        )
+    if running:
+        java.check_arrow(running)
+        return running
     submitted = "PYSPARK_GATEWAY_PORT" in os.environ
     if submitted:
         SparkContext._ensure_initialized()
@@ -90,6 +106,7 @@ def session(
         spark = SparkSession.builder.config(conf=properties).getOrCreate()
     except (Py4JJavaError, PySparkException) as error:
         raise _not_started(str(getattr(error, "java_exception", error))) from None
+    java.check_arrow(spark)
     if local:
         _checkpoint_without_forks(spark)
     return spark
@@ -98,6 +115,11 @@ def session(
 def running_session() -> SparkSession | None:
     """The session of this process, whichever thread started it."""
     return SparkSession.getActiveSession() or SparkSession._instantiatedSession
+
+
+def _is_remote(given: Mapping[str, str]) -> bool:
+    asked = os.environ.get("SPARK_REMOTE") or given.get("spark.remote")
+    return bool(asked) or given.get("spark.master", "").startswith("sc://")
 
 
 def _checkpoint_without_forks(spark: SparkSession) -> None:
@@ -113,14 +135,19 @@ def _checkpoint_without_forks(spark: SparkSession) -> None:
 
 def _local_heap() -> str:
     """In local mode the executor shares the driver's heap, and Spark's 1 GB is little for both."""
-    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return f"{min(max(memory // 4 // 2**30, 1), 4)}g"
+    megabytes = memory() >> 20
+    wanted = min(max(megabytes // 4, 1024), 4096, megabytes // 2)  # Python needs the other half
+    return f"{max(wanted, 512)}m"  # Spark does not start with less
 
 
 def _launch(properties: SparkConf, verbose: bool) -> JavaGateway:
     """Start the JVM. Its launcher prints whatever the log level, so its output is set aside."""
-    if not (os.environ.get("JAVA_HOME") or shutil.which("java")):
-        raise MfiError("Spark needs Java 17 or later, and none was found; install it")
+    if not java.program():
+        place = "in JAVA_HOME" if os.environ.get("JAVA_HOME") else "on PATH"
+        raise MfiError(
+            f"Spark needs Java, and none was found {place}; "
+            "install Java 17 and set JAVA_HOME to its folder"
+        )
     with tempfile.TemporaryFile("w+", errors="replace") as log:
         target = sys.__stderr__ if verbose else log
         # A signal to our process group is ours to handle. The JVM ends when this process does.
@@ -166,7 +193,6 @@ def _in_private_file(properties: SparkConf) -> Iterator[None]:
 
 
 def _not_started(cause: str) -> MfiError:
-    return MfiError(
-        f"Spark did not start: {cause.splitlines()[0]}\n"
-        "Check --master, --conf and that Java is 17 or later; --verbose shows Spark's log"
-    )
+    usual = "Check --master and --conf; --verbose shows Spark's log"
+    cure = java.mismatch_at_launch(SparkContext._jvm) or usual
+    return MfiError(f"Spark did not start: {cause.splitlines()[0]}\n{cure}")
