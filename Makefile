@@ -2,8 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 SUDO := $(shell [ "$$(id -u)" = 0 ] || echo sudo)
 HAS_JAVA = "$${JAVA_HOME:+$$JAVA_HOME/bin/}java" -version 2>&1 | grep -Eq 'version "(1[7-9]|[2-9][0-9])'
+# The newest that Numba supports.
+NEWEST_PYTHON := 3.15
+IN_TWO := --numprocesses 2 --dist
+# These come first to a user, and lean hardest on the libraries.
+FRONT_TESTS := tests/test_python_lists.py tests/test_python_input.py tests/test_frames.py
+UV := $(BIN)/uv --quiet pip
 LONG_RUN := $(BIN)/python -m tests.operations
 export PATH := $(PATH):$(CURDIR)/build/seaweedfs/bin
+# Without bytecode, each of the tests' many processes would compile all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
 .DEFAULT_GOAL := help
 .PHONY: $(shell sed -n 's/^\([a-z0-9-]*\):.*\#\#.*/\1/p' Makefile)
@@ -19,16 +27,24 @@ demo: install ## Stream a week of a small shop's baskets on Spark, and show the 
 	$(BIN)/mfi show build/demo
 
 test: install ## Run the tests that need no server
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+	$(BIN)/pytest $(IN_TWO) loadgroup -m 'not (thorough or servers or slow or yarn or installs)'
 
-test-spark35: .venv35/installed java ## Run the Spark tests on Spark 3.5
+# Two versions of Numba would overwrite each other's kernels.
+test-spark35: export NUMBA_CACHE_DIR := $(CURDIR)/build/lowest-kernels
+test-spark35: .venv35/installed java build/java-21 ## Run the Spark tests, and some others, on the lowest declared versions
 	.venv35/bin/pytest -m 'spark and not servers and not slow'
+	.venv35/bin/pytest -m 'not spark and not servers' $(FRONT_TESTS) tests/cli tests/store/test_format.py
+
+test-installs: .venv-newest/installed java ## Install in each way, and run, on the newest Python (needs micromamba)
+	.venv-newest/bin/pytest -m 'not spark and not servers' $(FRONT_TESTS) tests/operations/test_install.py
 
 test-bounds: install ## Run the kernels' tests with every index checked
-	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=build/checked-kernels $(BIN)/pytest --numprocesses 2 --dist loadgroup tests/algorithms tests/search
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=build/checked-kernels $(BIN)/pytest tests/algorithms tests/search
 
-test-servers: install seaweedfs ## Test installs, a standalone cluster, S3, Kafka and logrotate (needs Maven)
-	$(BIN)/pytest -m 'servers and not long'
+# The tests of limits measure memory, which a neighbour's load would change.
+test-servers: install seaweedfs build/java-11 ## Test a cluster, Connect, Delta, S3, Kafka and all that takes long (needs Maven)
+	$(BIN)/pytest $(IN_TWO) loadfile --no-loadscope-reorder -m '(servers or thorough) and not long' --ignore tests/test_limits.py
+	$(BIN)/pytest -m servers tests/test_limits.py
 
 test-yarn: install dist ## Run the job on YARN and HDFS, on Hadoop's mini cluster (needs Maven)
 	$(BIN)/pytest -m yarn
@@ -57,15 +73,19 @@ soak: install ## Run 1,000 windows in one process, watching time and memory
 scale: install ## Mine 10 million baskets and 5 million log records with 1 GB of heap
 	$(LONG_RUN).scale
 
-# The cluster brings its own PySpark, so the environment holds every dependency but that one.
-dist: ## Build dist/: the wheel, the job and an environment for spark-submit
-	rm -rf dist build/environment
+wheel-without-spark: ## Build a wheel that leaves a platform's own PySpark alone, in dist/without-spark
+	rm -rf build/without-spark dist/without-spark
+	mkdir -p build/without-spark
+	cp -R .gitignore README.md mfi_core build/without-spark
+	grep -v '^    "pyspark' pyproject.toml > build/without-spark/pyproject.toml
+	$(PYTHON) -m venv build/without-spark/tools
+	build/without-spark/tools/bin/pip wheel --quiet --no-deps --wheel-dir dist/without-spark build/without-spark
+
+dist: wheel-without-spark ## Build dist/: the wheels, the job and an environment for spark-submit
+	rm -rf dist/*.whl build/environment
 	$(PYTHON) -m venv build/environment
 	build/environment/bin/pip wheel --quiet --no-deps --wheel-dir dist .
-	$(PYTHON) -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" \
-		| grep -v '^pyspark' > build/environment/requirements.txt
-	build/environment/bin/pip install --quiet --requirement build/environment/requirements.txt
-	build/environment/bin/pip install --quiet --no-deps dist/*.whl
+	build/environment/bin/pip install --quiet dist/without-spark/*.whl
 	tar -c -C build/environment . | gzip -1 > dist/environment.tar.gz
 	cp jobs/stream_mfi.py dist/
 
@@ -80,14 +100,32 @@ java: ## Install Java, unless version 17 or later is there
 seaweedfs: ## Install the S3 server of the tests from conda-forge, unless `weed` is there
 	@command -v weed >/dev/null || micromamba create -y -q -p $(CURDIR)/build/seaweedfs -c conda-forge seaweedfs
 
-clean: ## Remove the environments and all that was built
-	rm -rf .venv .venv35 build dist
+# A Java that the Spark under test cannot use. Without micromamba its test is skipped.
+build/java-%:
+	@! command -v micromamba >/dev/null || micromamba create -y -q --no-deps -p $(CURDIR)/$@ -c conda-forge openjdk=$*
 
-.venv/installed .venv35/installed: pyproject.toml
+clean: ## Remove the environments and all that was built
+	rm -rf .venv .venv35 .venv-newest build dist
+
+.venv/installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
 		echo "Python 3.11 or later is needed: try make PYTHON=python3.11" >&2; exit 1; }
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet --editable '.[dev]' $(if $(findstring 35,$(@D)),'pyspark==3.5.*' setuptools)
+	$(@D)/bin/pip install --quiet --editable '.[dev]'
+	@touch $@
+
+# Each dependency is held at its floor. The tools of the tests are the newest that allow that.
+.venv35/installed: .venv/installed
+	$(PYTHON) -m venv --clear --without-pip $(@D)
+	$(UV) compile --python $(@D) --resolution lowest-direct --no-deps pyproject.toml --output-file $(@D)/floors.txt
+	$(UV) install --python $(@D) --constraints $(@D)/floors.txt --editable '.[dev]'
+	@touch $@
+
+# A user should need no compiler. PySpark has no wheel, and nothing to compile.
+.venv-newest/installed: .venv/installed
+	rm -rf $(@D)
+	micromamba create -y -q -p $(CURDIR)/$(@D) -c conda-forge python=$(NEWEST_PYTHON)
+	$(UV) install --python $(@D)/bin/python --only-binary :all: --no-binary pyspark --requirements pyproject.toml --extra dev
 	@touch $@
 
 .venv/bench: .venv/installed

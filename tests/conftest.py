@@ -2,6 +2,28 @@ import pytest
 
 # Compiling once, quickly, suits a JVM that runs many small jobs for a few minutes.
 QUICK_JVM = {"spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"}
+# How the names begin of the slowest tests that need no server. `make test` leaves them to
+# `make test-servers`, and keeps another case of each, or a test of the same code.
+THOROUGH = (
+    "test_a_bad_row_stops_the_run_until_its_file_is_mended_removed_or_skipped[spark",
+    "test_a_column_of_no_type_gives_what_nulls_of_any_type_give",
+    "test_a_kill_at_any_step_changes_no_snapshot[dsm-mfi",
+    "test_a_kill_at_any_step_changes_no_snapshot[exact-False",
+    "test_a_kill_at_any_step_changes_no_snapshot[sliding",
+    "test_a_kill_at_any_step_changes_no_snapshot[suffixminer",
+    "test_a_kill_at_any_step_of_the_migration_loses_nothing",
+    "test_a_refused_file_changes_nothing_and_is_read_once_mended[spark",
+    "test_a_sliding_state_stays_small",
+    "test_a_table_that_grows_is_read_on_under_its_header[spark",
+    "test_an_idle_job_notices[spark",
+    "test_event_time_gives_one_answer_however_rows_are_cut_into_windows",
+    "test_every_snapshot_is_within_epsilon[all",
+    "test_kernels_are_cached_until_code_that_they_call_changes",
+    "test_kernels_run_where_no_cache_can_be_written",
+    "test_keys_that_return_are_grouped_as_in_one_batch",
+    "test_the_job_keeps_a_lattice_across_runs_corrections_and_forgetting[spark",
+    "test_whatever_a_writer_does_the_snapshot_is_that_of_what_it_wrote",
+)
 
 
 @pytest.fixture(scope="session")
@@ -17,6 +39,8 @@ def spark():
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
+        if item.name.startswith(THOROUGH):
+            item.add_marker(pytest.mark.thorough)
         if "spark" in item.fixturenames:
             item.add_marker(pytest.mark.spark)
         if item.get_closest_marker("spark"):  # one process runs them all, so they share one JVM
