@@ -4,6 +4,7 @@ import atexit
 import gc
 import sys
 from collections.abc import Sequence
+from functools import partial
 from importlib import import_module
 from typing import NoReturn
 
@@ -36,13 +37,17 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        return getattr(import_module(f"{__name__}.{_COMMANDS[cmd_name]}"), cmd_name)
+        from mfi_core.cli.options import format_sections
+
+        command = getattr(import_module(f"{__name__}.{_COMMANDS[cmd_name]}"), cmd_name)
+        command.format_options = partial(format_sections, command)
+        return command
 
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="spark-mfi")
 def mfi() -> None:
-    """Frequent itemsets over a stream of transactions, on Spark.
+    """Find the items that often occur together in a stream of transactions.
 
     \b
     mfi run sales/ out --min-support 1%     read what is new and take a snapshot

@@ -1,6 +1,7 @@
 """Command-line options, made from the settings' own fields so that the two cannot differ."""
 
 import tomllib
+from collections import defaultdict
 from collections.abc import Callable, Collection
 from functools import wraps
 from pathlib import Path
@@ -19,11 +20,24 @@ from mfi_core.settings.job import JobSettings, properties
 Command = Callable[..., Any]
 S = TypeVar("S", bound=BaseSettings)
 
+# A heading starts at this setting, and takes in those that are declared after it.
+_HEADINGS = {
+    "min_support": "What to mine",
+    "last_windows": "Recent data only",
+    "max_itemsets": "Limits",
+    "baskets": "What a transaction is",
+    "time": "Event time",
+    "lookup": "Preparing rows",
+    "format": "Reading INPUT",
+    "files_per_window": "Windows and snapshots",
+    "threads": "Where it runs",
+}
+
 config_option = click.option(
     "--config",
     metavar="FILE",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="Read these settings from TOML; flags win.",
+    help="Read options from a TOML file. Those on the command line take priority.",
 )
 
 
@@ -39,6 +53,27 @@ def settings_options(
         return command
 
     return decorate
+
+
+def sections(command: click.Command, context: click.Context) -> dict[str, list[click.Option]]:
+    """A command's options by heading. One that takes only a few of the settings has one heading."""
+    options = [each for each in command.get_params(context) if isinstance(each, click.Option)]
+    is_long = _HEADINGS.keys() <= {option.name for option in options}
+    found: dict[str, list[click.Option]] = defaultdict(list)
+    heading = "Options"
+    for option in options:
+        heading = _HEADINGS.get(option.name or "", heading)
+        is_setting = option.name in Settings.model_fields
+        found[heading if is_long and is_setting else "Options"].append(option)
+    return found
+
+
+def format_sections(
+    command: click.Command, context: click.Context, formatter: click.HelpFormatter
+) -> None:
+    for heading, options in sections(command, context).items():
+        with formatter.section(heading):
+            formatter.write_dl([row for each in options if (row := each.get_help_record(context))])
 
 
 def load_settings(settings: type[S], config: Path | None, flags: dict[str, Any]) -> S:
@@ -81,7 +116,7 @@ def _option(name: str, field: FieldInfo) -> Callable[[Command], Command]:
         # Either form can overrule a config file.
         both = f"{flag(name)}/--no-{flag(name)[2:]}"
         return click.option(both, name, default=None, help=text)
-    if field.default and "Default" not in text:
+    if field.default not in (None, (), {}) and "Default" not in text:
         text += f" Default: {field.default:,}." if kind is int else f" Default: {field.default}."
     if kind is Literal:
         metavar = "|".join(get_args(_bare(field.annotation)))

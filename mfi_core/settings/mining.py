@@ -36,40 +36,51 @@ class MiningSettings(BaseSettings):
     min_support: Support | None = Field(
         None,
         title="SHARE",
-        description="Least share of the transactions that must hold a set: 0.01 or 1%.",
+        description="A set is frequent if this share of the transactions holds it: 0.01 or 1%.",
     )
     min_count: int | None = Field(
-        None, gt=0, lt=2**63, description="Least number of transactions; the larger threshold wins."
+        None,
+        gt=0,
+        lt=2**63,
+        description="A set is frequent if N transactions hold it. With --min-support too, it must "
+        "reach both.",
     )
     kind: Kind = Field("maximal", description="Which frequent itemsets to report.")
+    exclude_item: Annotated[tuple[str, ...], BeforeValidator(as_labels)] = Field(
+        (), title="ITEM", description="Leave this item out of every transaction. Repeats."
+    )
     algorithm: Algorithm = Field(
-        "exact", description="exact keeps a history; the others make one pass, within --epsilon."
+        "exact",
+        description="The exact algorithm stores the transactions. The other two do not, and may "
+        "undercount by up to --epsilon.",
     )
     epsilon: Share | None = Field(
         None,
         title="SHARE",
-        description="Pruning level. Default: half the support for exact, else a tenth.",
+        description="The largest error in a support. With the exact algorithm it affects only "
+        "speed. Default: a tenth of --min-support, or half for exact.",
     )
-    last_windows: int | None = Field(None, gt=0, description="Slide over this many windows.")
+    last_windows: int | None = Field(None, gt=0, description="Mine only the latest N windows.")
     last: Duration | None = Field(
-        None, title="DURATION", description="Slide over this much event time, such as 7d."
+        None, title="DURATION", description="Mine only the latest stretch of --time, such as 7d."
     )
     pane: Duration | None = Field(
         None,
         title="DURATION",
-        description="The step of event time. Default: one unit of --last, else 1d.",
-    )
-    exclude_item: Annotated[tuple[str, ...], BeforeValidator(as_labels)] = Field(
-        (), title="ITEM", description="Leave this item out. Repeats."
+        description="The step in which --last moves and periods are measured. Default: one unit "
+        "of --last, otherwise 1d.",
     )
     max_itemsets: int = Field(
-        20_000_000, gt=0, lt=2**60, description="Stop a search that finds more."
+        20_000_000, gt=0, lt=2**60, description="Stop a search that finds more than N itemsets."
     )
     max_basket: int = Field(
-        10_000, gt=0, lt=2**30, description="Most items that a transaction may hold."
+        10_000, gt=0, lt=2**30, description="A transaction of more than N items is a bad row."
     )
     partitions: int | None = Field(
-        None, gt=0, le=100_000, description="Tasks per step. Default: follows the data."
+        None,
+        gt=0,
+        le=100_000,
+        description="The number of tasks that share the mining. Default: by the size of the data.",
     )
 
     @model_validator(mode="after")
