@@ -3,7 +3,8 @@
 - A `python` block is executed; one written with `>>>` prompts is a doctest.
 - In a `console` block, each `$ command` must succeed. Where output follows it, standard output
   must match, with `...` for anything and white space ignored.
-- Other blocks (`sh`, `text`, `toml`) are not run.
+- Other blocks (`sh`, `text`, `toml`, `py`) are not run.
+- The examples see the project's `conf` and `jobs` folders.
 """
 
 import doctest
@@ -21,9 +22,11 @@ ROOT = Path(__file__).parents[1]
 _LOOSELY = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 
 
-def run_page(page, folder):
+def run_page(page, folder, replace=("", "")):
     """Run `page` (relative to the project) in `folder`. Returns how many examples were run."""
-    text = (ROOT / page).read_text("utf-8")
+    text = (ROOT / page).read_text("utf-8").replace(*replace)
+    for name in {"conf", "jobs"} - set(os.listdir(folder)):
+        (folder / name).symlink_to(ROOT / name)
     names, ran = {}, 0
     with chdir(folder):
         for language, block in re.findall(r"^```(\w*)\n(.*?)^```$", text, re.M | re.S):
