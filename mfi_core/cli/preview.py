@@ -27,7 +27,13 @@ _FIRST_BYTES = 1 << 18
 
 @click.command()
 @click.argument("source", metavar="INPUT")
-@click.option("--top", type=click.IntRange(1, 10**6), default=10, metavar="N", help="How many.")
+@click.option(
+    "--top",
+    type=click.IntRange(1, 10**6),
+    default=10,
+    metavar="N",
+    help="Print this many transactions. Default: 10.",
+)
 @output_options
 @config_option
 @settings_options(Settings)

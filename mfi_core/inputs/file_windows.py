@@ -8,7 +8,7 @@ from typing import Any
 from mfi_core.errors import FileError, LaidOutOtherwise, MfiError, SharedWrongly, Unreadable
 from mfi_core.flow.runner import Runner, only
 from mfi_core.history.blocks import FILE_BITS
-from mfi_core.inputs import ranges, rereading
+from mfi_core.inputs import log_records, ranges, rereading
 from mfi_core.inputs.advice import shown
 from mfi_core.inputs.file_system import FileSystem, changed_meanwhile, reading, was_replaced
 from mfi_core.inputs.fingerprints import PIECE, checksums, combined, content_of, following
@@ -29,6 +29,8 @@ from mfi_core.inputs.survey import Change, seen_as
 from mfi_core.inputs.transactions import HalfWritten
 from mfi_core.settings import Settings
 from mfi_core.store.ledger import Content, FileRecord
+
+_NEXT_LINE = 1 << 20  # bytes
 
 
 def takes_rows_back(settings: Settings) -> bool:
@@ -141,8 +143,13 @@ class FileWindow:
                 sizes = (min(PIECE, content.bytes - k) for k in range(0, content.bytes, PIECE))
                 lines = sum(stream.read(size).count(newline) for size in sizes)
         ended = change.following.startswith(tuple(c.encode(whole.layout.encoding) for c in "\r\n"))
+        can_take_back = bool(change.known and change.known.traced and content.fragments)
+        if whole.kind == "text" and self._settings.joins_lines:
+            ended = self._record_ended(whole, content, ended, can_take_back)
+            if content.fragment and not ended and whole.last_line == "wait" and can_take_back:
+                whole = whole._replace(last_line="wait if bad")  # it was counted, and stays so
         if content.fragment and not ended:
-            if not (change.known and change.known.traced and content.fragments):
+            if not can_take_back:
                 raise MfiError(
                     f"the last line of {shown(change.file.path)} was counted when it had no line "
                     "end, and has since gone on. This state cannot take a row back: move the "
@@ -160,6 +167,26 @@ class FileWindow:
         if content.forgotten and not rest.counted:
             return rereading.past_forgotten(self._system, rest, *content.forgotten, self._settings)
         return rest
+
+    def _record_ended(
+        self, whole: ByteRange, content: Content, line_ends: bool, can_take_back: bool
+    ) -> bool:
+        """Whether a log's last record stays as it was counted. It is the content's fragment."""
+        path, layout, newline = whole.file.path, whole.layout, line_end(whole.layout)
+        data = self._system.read(path, content.fragment + _NEXT_LINE, content.bytes)
+        old, new = data[: content.fragment], data[content.fragment :]
+        if old and not (line_ends or old.endswith(newline)):
+            return False
+        if content.forgotten or not (old or content.bytes):
+            return True  # the rest of a forgotten record has no first line, and is passed over
+        is_whole, starts = log_records.next_line(new, layout.encoding, self._settings.log)
+        if old and can_take_back:
+            return is_whole and starts
+        if not starts and (is_whole or (new.strip() and whole.last_line != "wait")):
+            raise LaidOutOtherwise(
+                f"the last record of {shown(path)} has gone on since its lines were counted", path
+            )
+        return True
 
     def add_checksums(self, runner: Runner) -> None:
         """Of large files whose readers see only some bytes. Before the read, so that an edit in

@@ -25,6 +25,7 @@ from mfi_core.inputs.advice import (
     unreadable,
 )
 from mfi_core.inputs.cells import LONGEST_LINE, CellRow, Dialect
+from mfi_core.inputs.log_records import check_format
 from mfi_core.settings import InputSettings
 
 _HEAD_BYTES = 1 << 14
@@ -66,6 +67,8 @@ def layout_of(
             layout = _Top(lines, shown(path), settings).layout(kind)
     except csv.Error as error:
         raise unreadable(path, error) from None
+    if kind == "text" and settings.log_format:
+        check_format(path, read, encoding, layout.skip, settings)
     newline = "\r" if len(lines) > 1 and lines[0].endswith("\r") else "\n"
     return layout._replace(newline=newline, encoding=encoding)
 
@@ -205,8 +208,9 @@ class _Top:
         """The columns that this file must have, as far as the settings alone can tell."""
         settings = self.settings
         names = [key for _, key in settings.lookups[:1]] or settings.named_columns
-        names = names or list(settings.ignore_column)
+        names = ["line"] if settings.log_format else names or list(settings.ignore_column)
         made = [name for name, _ in settings.derived] + re.findall(r"/([^/=]+)=", self.subject)
+        made += ["template"] if settings.template else []
         return [name for name in names if name != "*" and not matching(name, made)]
 
     def _names_in(self, row: Sequence[str]) -> int:

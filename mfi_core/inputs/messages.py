@@ -35,7 +35,9 @@ class MessageReader(NamedTuple):
         separator = settings.separator or {"csv": ",", "tsv": "\t"}.get(str(settings.format))
         is_json = any(text.lstrip().startswith("[" if settings.baskets else "{") for text in texts)
         wants_text = settings.mentions("line") or settings.mentions("value")
-        if separator:
+        if settings.log_format and settings.format != "json":
+            kind = "text"
+        elif separator:
             kind = "baskets" if settings.takes_every_cell else "cells"
         elif settings.format == "json" or (is_json and not settings.mentions("line")):
             kind = "json"

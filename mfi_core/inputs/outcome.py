@@ -10,7 +10,7 @@ from mfi_core.errors import MfiError, NotFoundYet
 from mfi_core.flow.runner import Aside, Chunk, only
 from mfi_core.inputs.advice import excerpt, refuse_two_spellings
 from mfi_core.inputs.sessions import SessionCounts
-from mfi_core.inputs.transactions import BadRows, Fields, LookupMatches, Rejected
+from mfi_core.inputs.transactions import BadRows, Doubts, Fields, LookupMatches, Rejected
 from mfi_core.settings import Settings
 from mfi_core.store.state import InputState
 
@@ -77,6 +77,8 @@ def advanced(
         if missed := joined[key, False]:
             share = missed / (missed + joined[key, True])
             notices.append(f"--lookup has no {key} for {missed:,} of the rows ({share:.0%})")
+    doubts = sum((each.counts for each in only(Doubts, results)), Counter[str]())
+    notices += [f"{doubt}: {count:,}" for doubt, count in sorted(doubts.items())]
     marks = [each.watermark for each in sessions if each.watermark is not None]
     return before.model_copy(
         update={

@@ -1,4 +1,4 @@
-"""What happens to a table before it is shaped: --lookup, then --column, then --where."""
+"""What happens to a table before it is shaped: --log-format, --lookup, --column, --where."""
 
 import io
 from collections import Counter
@@ -10,12 +10,14 @@ import pyarrow.compute as pc
 
 from mfi_core.errors import MfiError
 from mfi_core.flow.runner import only
+from mfi_core.inputs import logs
 from mfi_core.inputs.advice import excerpt, matching
 from mfi_core.inputs.file_system import FileSystem
 from mfi_core.inputs.locations import format_of, readable
 from mfi_core.inputs.ranges import whole_range
 from mfi_core.inputs.reading import read_range
 from mfi_core.inputs.tables import Table
+from mfi_core.inputs.templates import templates
 from mfi_core.inputs.values import Distinct, distinct, mask, value_type
 from mfi_core.settings import InputSettings
 
@@ -35,7 +37,7 @@ class Preparer:
     """Made once on the driver, which checks the SQL and reads the lookups, and sent to tasks."""
 
     def __init__(self, settings: InputSettings, system: FileSystem) -> None:
-        self._zone = settings.time_zone
+        self._settings, self._zone = settings, settings.time_zone
         self._derived = [(n, self._expression(sql, f"--column {n}")) for n, sql in settings.derived]
         self._where = self._expression(settings.where, "--where") if settings.where else None
         self._lookups = [_lookup(system, path, key, settings) for path, key in settings.lookups]
@@ -47,6 +49,10 @@ class Preparer:
 
     def prepare(self, table: Table, joined: Counter[tuple[str, bool]]) -> None:
         """`joined` counts the rows for each lookup's key, by whether they found a match."""
+        if self._settings.log_format:
+            logs.parse(table, self._settings)
+            if not len(table):
+                return
         for lookup in self._lookups:
             for name in lookup.columns:
                 if matching(name, table.names):
@@ -59,7 +65,16 @@ class Preparer:
             joined[lookup.key, False] += rows.null_count
             for name, column in lookup.columns.items():
                 table.add(name, column.take(rows), extra=True)
-        for name, expression in self._derived:
+        # The template is made as soon as its text is final, so that later columns may use it.
+        source, names = self._settings.template, [name for name, _ in self._derived]
+        ready = max(matching(source or "", names), default=-1) + 1
+        for name, expression in self._derived[:ready]:
+            table.add(name, _evaluated(expression, table))
+        if source:
+            made = templates(table.cell(source).texts(self._zone))
+            table.extra |= {table.names[k] for k in matching(source, table.names)} - {"template"}
+            table.add("template", made)
+        for name, expression in self._derived[ready:]:
             table.add(name, _evaluated(expression, table))
         table.keep(mask(_evaluated(self._where, table)) if self._where else None)
 

@@ -4,11 +4,12 @@ import zlib
 from itertools import pairwise
 
 from mfi_core.errors import MfiError
-from mfi_core.inputs import typed_tables
+from mfi_core.inputs import log_records, typed_tables
 from mfi_core.inputs.cells import LONGEST_LINE
 from mfi_core.inputs.file_system import FileSystem, reading
 from mfi_core.inputs.fingerprints import EDGE
 from mfi_core.inputs.layouts import layout_of
+from mfi_core.inputs.lines import Lines
 from mfi_core.inputs.locations import TEXT_KINDS, InputFile, codec_of
 from mfi_core.inputs.reading import ByteRange, line_end
 from mfi_core.settings import InputSettings
@@ -16,6 +17,7 @@ from mfi_core.settings import InputSettings
 RANGE_BYTES = 1 << 24
 _RANGE_VALUES = 1 << 22  # of Parquet
 _BYTES_PER_ITEM = {"lines": 4, "csv": 6, "arff": 4, "json": 14, "text": 20}  # else 1
+_LONG_RECORD = 1 << 18  # bytes; a cut that falls in a longer stack trace is not made
 _COMPRESSION = 5
 _OPTIONS = ("quote", "escape", "comment", "multiline", "header", "sep", "delimiter", "nullvalue")
 
@@ -58,6 +60,10 @@ def is_local(file: InputFile) -> bool:
 
 def may_share(whole: ByteRange, settings: InputSettings) -> bool:
     """Whether a task can start at any line. A cut inside quotes is noticed, and taken back."""
+    return _may_cut(whole, settings) and not settings.joins_lines
+
+
+def _may_cut(whole: ByteRange, settings: InputSettings) -> bool:
     layout = whole.layout
     spans_lines = layout.multi_line or str(settings.source_option("multiLine")).lower() == "true"
     return len(line_end(layout)) == 1 and layout.skip < 1000 and not spans_lines
@@ -67,17 +73,15 @@ def shared(system: FileSystem, whole: ByteRange, settings: InputSettings) -> lis
     """The ranges of a local file."""
     if whole.kind == "parquet":
         return _row_groups(system, whole, settings)
-    if (
-        whole.end is None
-        or whole.end - whole.start <= RANGE_BYTES
-        or not may_share(whole, settings)
-    ):
+    if whole.end is None or whole.end - whole.start <= RANGE_BYTES or not _may_cut(whole, settings):
         return [whole]
     cuts, count = [whole.start], -(-(whole.end - whole.start) // RANGE_BYTES)
     for k in range(1, count):
         near = max(whole.start + whole.counted + k * (whole.end - whole.start) // count, cuts[-1])
         with system.opened(whole.file.path, near) as stream:
             line = stream.readline(LONGEST_LINE)
+            if whole.kind == "text" and settings.joins_lines:
+                line += _rest_of_record(stream.read(_LONG_RECORD), settings)
         if line.endswith(b"\n") and near + len(line) < whole.end:
             cuts.append(near + len(line))
     share = whole._replace(items=whole.items // len(cuts))
@@ -86,6 +90,13 @@ def shared(system: FileSystem, whole: ByteRange, settings: InputSettings) -> lis
         (later if k else share)._replace(start=start, end=end, is_last=end == whole.end)
         for k, (start, end) in enumerate(pairwise([*cuts, whole.end]))
     ]
+
+
+def _rest_of_record(data: bytes, settings: InputSettings) -> bytes:
+    """The lines above the first that starts a record. With no such line, they have no end."""
+    lines = data.splitlines(keepends=True)[:-1]
+    found = log_records.starts(Lines(b"".join(lines), settings.encoding).array, settings.log)
+    return b"".join(lines[: found.argmax()]) if found.any() else b"?"
 
 
 def _row_groups(system: FileSystem, whole: ByteRange, settings: InputSettings) -> list[ByteRange]:

@@ -14,7 +14,7 @@ import pyarrow as pa
 from mfi_core.errors import SharedWrongly
 from mfi_core.flow.runner import Chunk, result
 from mfi_core.history.blocks import FILE_BITS
-from mfi_core.inputs import json_tables, text_tables, typed_tables, workbooks
+from mfi_core.inputs import json_tables, log_records, text_tables, typed_tables, workbooks
 from mfi_core.inputs.advice import excerpt, matching, shown
 from mfi_core.inputs.cells import LONGEST_LINE
 from mfi_core.inputs.csv_tables import csv_table
@@ -130,7 +130,7 @@ class TextReader:
         self._subject, self._newline = shown(byte_range.file.path), line_end(byte_range.layout)
         above = byte_range.lines_above
         self._skip = 0 if above is None else self._layout.skip - above
-        self._lines = 0
+        self._lines, self._joins = 0, byte_range.kind == "text" and settings.joins_lines
 
     def read(self, stream: BinaryIO) -> Iterator[Table | Read]:
         """`stream` stands `EDGE` bytes before the range, or at the start of the file."""
@@ -143,6 +143,10 @@ class TextReader:
             yield from self._document(data)
         else:
             rest = yield from self._whole_records(self._pieces(stream, digests.end), digests)
+        if self._joins and (size := self._closed_record(rest)):
+            digests.add(rest[:size])
+            yield self._table(rest[:size], ended=True)[0]
+            rest = rest[size:]
         lines, fragment = self._lines, b""
         if rest and not self._range.is_last:
             raise SharedWrongly(f"{self._subject} has line breaks in cells", self._range.file.path)
@@ -151,7 +155,7 @@ class TextReader:
             table.origin, table.tentative = self._range.fragment << FILE_BITS, last_line != "count"
             # A quote that is left open in a file that nobody was seen to write is simply wrong.
             watched = bool(start or getattr(self._settings, "follow", False))
-            table.tentative &= watched or not rest.endswith(self._newline)
+            table.tentative &= (watched and not self._joins) or not rest.endswith(self._newline)
             fragment = rest if len(table) or table.bad_rows else b""
             yield table
         yield Read(
@@ -166,6 +170,14 @@ class TextReader:
             fragment_digest=zlib.crc32(fragment),
             waiting=bool(rest.strip()) and last_line == "wait",
         )
+
+    def _closed_record(self, rest: bytes) -> int:
+        """The bytes of a log's last record if another follows it; otherwise it may yet go on."""
+        if not self._range.is_last:
+            return len(rest)
+        cut = self._line_end_in(rest, rest.rfind)
+        _, starts = log_records.next_line(rest[cut:], self._layout.encoding, self._settings.log)
+        return cut if starts else 0
 
     def _pieces(self, stream: BinaryIO, position: int) -> Iterator[bytes]:
         end = self._range.end
@@ -254,6 +266,14 @@ class TextReader:
             json_tables.as_records(table := text_tables.table_of(lines, subject), settings)
         elif kind == "arff":
             text_tables.as_arff(table := text_tables.table_of(lines, subject), layout, settings)
+        elif settings.log_format:
+            left = log_records.open_lines(lines, settings.log) if self._joins and not ended else 0
+            kept = lines.size - left
+            table = text_tables.text_table(
+                lines.array[:kept], lines.numbers()[:kept], subject, None
+            )
+            table.modified, table.garbled = self._range.file.modified / 1000, lines.garbled
+            text_tables.as_lines(table)
         else:
             text_tables.as_lines(table := text_tables.table_of(lines, subject))
         self._lines += skipped + lines.size - left

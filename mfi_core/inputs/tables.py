@@ -1,5 +1,6 @@
 """Rows as a reader hands them on: the user's columns, and where each row came from."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -53,6 +54,9 @@ class Table:
     lane: int = 0  # rows are in order of time only within a lane, such as a partition of Kafka
     tentative: bool = False  # a last line that may be half written, and so is not bad yet
     sparse: bool = False  # like JSON, its records may lack a field that others have
+    modified: float | None = None  # when its file last changed, if its rows are a log's lines
+    garbled: bool = False  # some of those lines could not be decoded, and are not flagged yet
+    doubts: Counter[str] = field(default_factory=Counter)  # what to tell the user, and how often
     extra: set[str] = field(default_factory=set)  # from folders, lookups and Kafka's envelope
     bad_rows: list[BadRow] = field(default_factory=list)
     found: set[str] = field(default_factory=set)  # the fields that were asked for, in lower case
@@ -67,7 +71,7 @@ class Table:
         assert self.basket is not None
         return self.basket
 
-    def add(self, name: str, column: pa.Array, extra: bool = False) -> None:
+    def add(self, name: str, column: pa.Array | None, extra: bool = False) -> None:
         """Add or replace a column. An `extra` one gives items only where a setting names it."""
         if found := matching(name, self.names):
             self.columns[found[0]] = column

@@ -128,8 +128,8 @@ def from_text(text: pa.Array, regex: str, zone: str, now: float | None = None) -
 
     def in_year(year: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         months = ((year - 1970) * 12 + month - 1).astype("M8[M]")
-        days = months.astype("M8[D]") + (day - 1)
-        exists = days < months + (12 if "D" in fields else 1)
+        days = months.astype("M8[D]") + (day - 1).astype("m8[D]")
+        exists = days < months + np.timedelta64(12 if "D" in fields else 1, "M")
         local = np.broadcast_to(days.astype(np.int64) * _DAY * _MICROS + clock, len(text))
         times, known = _in_zones(local, fields.get("z"), zone)
         return times, good & exists & known

@@ -55,6 +55,12 @@ class LookupMatches(NamedTuple):
     rows: Counter[tuple[str, bool]]
 
 
+class Doubts(NamedTuple):
+    """How often each thing was met that the user should hear of."""
+
+    counts: Counter[str]
+
+
 class HalfWritten(NamedTuple):
     """The last line of the file with this number is left for later."""
 
@@ -96,6 +102,8 @@ class Shaping:
             if table.tentative and table.bad_rows:
                 yield result(HalfWritten(table.origin % (1 << FILE_BITS)))
                 continue
+            if +table.doubts:
+                yield result(Doubts(table.doubts))
             used = filter(settings.reads, table.names if table.sparse else ())
             seen = Fields(
                 told.found | table.found, table.missing | told.missing, told.spellings.union(used)

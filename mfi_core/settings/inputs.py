@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from mfi_core.settings.base import BaseSettings, Duration, flag
 from mfi_core.settings.job import properties
+from mfi_core.settings.log_formats import LogFormat, log_format_of
 from mfi_core.settings.time_format import EPOCH_UNITS, spark_pattern
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
@@ -20,7 +21,7 @@ _OPTION_VALUES = {
 }
 _MEANING = (
     *("items", "item_separator", "fields", "one_hot", "transaction", "session_gap", "weight"),
-    *("time", "time_zone", "column", "where", "ignore_column", "by"),
+    *("time", "time_zone", "column", "where", "ignore_column", "by", "log_format", "template"),
 )
 
 
@@ -69,6 +70,11 @@ def _time_format(text: str) -> str:
     return text
 
 
+def _log_format(text: str) -> str:
+    log_format_of(text)
+    return text
+
+
 def _options(given: object) -> dict[str, str]:
     try:
         options = properties(given)
@@ -89,19 +95,34 @@ Separator = Annotated[str, AfterValidator(_separator)]
 class InputSettings(BaseSettings):
     """The settings that sources and shapes read."""
 
-    baskets: bool = Field(False, description="A line is a transaction. Default for .dat and .txt.")
+    baskets: bool = Field(
+        False, description="Read each line as one transaction. Default: on for .dat and .txt files."
+    )
     items: str | None = Field(
         None,
         title="COLUMN",
-        description="The column of items: an array, or text split by --item-separator.",
+        description="The column that holds the items: one item, an array, or text to split at "
+        "--item-separator.",
     )
-    item_separator: Separator | None = Field(None, description="What parts the items in a cell.")
+    item_separator: Separator | None = Field(
+        None, description="The text between the items in a cell of --items, such as ';'."
+    )
     fields: Names = Field(
-        (), title="COLUMNS", description="A,B: each gives an item column=value; * is all."
+        (),
+        title="COLUMNS",
+        description="Make an item column=value from each of these columns, given as A,B, or as "
+        "'*' for all.",
     )
-    one_hot: bool = Field(False, description="Each column is an item, and each cell a flag.")
+    one_hot: bool = Field(
+        False,
+        description="Read each column as an item, which a row holds if its cell is true or above "
+        "0.",
+    )
     transaction: Names = Field(
-        (), title="COLUMNS", description="A,B: rows with the same key are one transaction."
+        (),
+        title="COLUMNS",
+        description="Merge the rows that agree in these columns, given as A,B, into one "
+        "transaction.",
     )
     session_gap: Duration | None = Field(
         None,
@@ -111,31 +132,57 @@ class InputSettings(BaseSettings):
     lateness: Duration | None = Field(
         None,
         title="DURATION",
-        description="How far out of order a session's rows may come. Default: the gap.",
+        description="How far out of time order the rows of a session may arrive. Default: the "
+        "session gap.",
     )
     weight: str | None = Field(
-        None, title="COLUMN", description="The column that says how often a row counts."
+        None, title="COLUMN", description="The column that says how many times each row counts."
     )
     by: Names = Field(
-        (), title="COLUMN", description="File each transaction under COLUMN=value. Repeats."
+        (),
+        title="COLUMN",
+        description="Put each transaction in the group COLUMN=value, so that groups can be "
+        "queried later. Repeats.",
     )
-    time: str | None = Field(None, title="COLUMN", description="The column of event time.")
+    time: str | None = Field(
+        None, title="COLUMN", description="The column that says when each row happened."
+    )
     time_format: Annotated[str, AfterValidator(_time_format)] | None = Field(
         None,
         title="PATTERN",
-        description="How --time is written: dd-MM-yyyy, %d-%m-%Y or epoch. Default: ISO.",
+        description="How --time is written, such as dd-MM-yyyy, %d-%m-%Y or epoch. Default: ISO "
+        "8601.",
     )
     time_zone: Annotated[str, AfterValidator(_zone)] = Field(
         "UTC",
         title="ZONE",
-        description="The zone of times without an offset, and of panes and periods.",
+        description="The time zone of times that have no offset, and of day boundaries.",
+    )
+    log_format: Annotated[str, AfterValidator(_log_format)] | None = Field(
+        None,
+        title="FORMAT",
+        description="Make columns of raw lines: access, syslog, log4j, logfmt, or a regular "
+        "expression with named groups.",
+    )
+    template: str | None = Field(
+        None,
+        title="COLUMN",
+        description="Add the column `template`: this text, with its variable parts as <*>.",
     )
     lookup: Repeated = Field(
-        (), title="FILE:KEY", description="A small table to left-join. Repeats."
+        (),
+        title="FILE:KEY",
+        description="Add the columns of a small table, by a left join on the column KEY. Repeats.",
     )
-    column: Repeated = Field((), title="NAME=SQL", description="A derived column. Repeats.")
+    column: Repeated = Field(
+        (),
+        title="NAME=SQL",
+        description="Add or replace a column, computed by a Spark SQL expression. Repeats.",
+    )
     where: str | None = Field(
-        None, title="SQL", description="Keep the rows for which this SQL is true."
+        None,
+        title="SQL",
+        description="Keep only the rows for which this Spark SQL condition is true.",
     )
     ignore_column: Repeated = Field(
         (), title="COLUMN", description="Take no items from this column. Repeats."
@@ -144,43 +191,57 @@ class InputSettings(BaseSettings):
     format: Annotated[str, AfterValidator(str.lower)] | None = Field(
         None,
         title="NAME",
-        description="csv, text, json, parquet, xlsx, kafka ... Default: by extension.",
+        description="The format of INPUT, such as csv, text, json, parquet or xlsx. Default: by "
+        "file extension.",
     )
     option: Annotated[dict[str, str], BeforeValidator(_options)] = Field(
-        {}, repr=False, title="KEY=VALUE", description="An option of the reader. Repeats."
+        {},
+        repr=False,
+        title="KEY=VALUE",
+        description="An option for the file reader or the Kafka connector. Repeats.",
     )
     separator: Separator | None = Field(
-        None, description="What parts the cells of a line: a character, `tab` or `space`."
+        None,
+        description="The character between the cells of a line, or `tab` or `space`. Default: "
+        "detected.",
     )
     encoding: Annotated[str, AfterValidator(_encoding)] = Field(
         "utf-8", title="NAME", description="The encoding of text, such as windows-1252 or utf-16."
     )
-    skip_lines: int = Field(0, ge=0, description="Lines to skip at the top of each file.")
+    skip_lines: int = Field(0, ge=0, description="Skip this many lines at the top of each file.")
     header: bool | None = Field(
-        None, description="Whether the first row names the columns. Default: yes, but for baskets."
+        None,
+        description="Whether the first row names the columns. Default: yes, except for baskets.",
     )
     record_schema: str | None = Field(
         None,
         title="DDL",
-        description="The fields of JSON or Kafka records: 'id string, skus array<int>'.",
+        description="The fields of JSON or Kafka records, such as 'id string, skus array<int>'. "
+        "Default: inferred.",
     )
     bad_rows: Literal["fail", "skip"] = Field(
-        "fail", description="Stop at a malformed row, or set it aside and go on."
+        "fail",
+        description="Whether a malformed row stops the run, or is set aside in OUTPUT/bad_rows.",
     )
     rewritten: Literal["refuse", "replace", "append"] | None = Field(
         None,
-        description="A file that was read holds something else: replace its old rows, or append "
-        "the new ones. Default: refuse; for logs, append.",
+        description="What to do when a file that was read has been overwritten: stop, replace its "
+        "old rows, or keep them and append the new ones. Default: append for logs, "
+        "otherwise refuse.",
     )
     files_per_window: int | None = Field(
-        None, gt=0, description="Cut new files into windows of this many. Default: one window."
+        None, gt=0, description="Commit after every N new files. Default: all new files together."
     )
     records_per_window: int = Field(
-        1_000_000, gt=0, lt=2**63, description="Most Kafka records in a window."
+        1_000_000, gt=0, lt=2**63, description="Commit after at most N Kafka records."
     )
 
     @model_validator(mode="after")
     def _check_input(self) -> Self:
+        if self.baskets and (self.log_format or self.template):
+            name = "--log-format" if self.log_format else "--template"
+            raise ValueError(f"{name} makes columns, and --baskets has none; give --fields instead")
+        vars(self).update(self._implied())  # past the freeze, and not among the fields that are set
         shapes = [flag(n) for n in ("baskets", "items", "fields", "one_hot") if getattr(self, n)]
         if len(shapes) > 1:
             raise ValueError(f"{' and '.join(shapes)} each say what a transaction is; give one")
@@ -208,6 +269,46 @@ class InputSettings(BaseSettings):
             raise ValueError("--lookup: write it as FILE:KEY, such as products.csv:sku")
         return self
 
+    def _implied(self) -> dict[str, Any]:
+        """What --log-format and --template stand for, where nothing else is said."""
+        implied: dict[str, Any] = {}
+        fields: tuple[str, ...] = ()
+        if self.log_format:
+            fields, columns = self.log.fields, self.log.columns
+            implied["format"] = "text"
+            implied["time"] = "time" if "time" in columns else None
+            is_made = "template" in (*columns, *(name for name, _ in self.derived))
+            if self.mentions("template") and not is_made:
+                implied["template"] = self.log.message or "message"
+            elif self.takes_every_cell and not is_made:
+                implied["template"] = self.log.message
+        if self.takes_every_cell:
+            has_template = (self.template or implied.get("template")) and "*" not in fields
+            fields += ("template",) if has_template else ()
+            implied["fields"] = tuple(name for name in fields if name not in self.by)
+        return {name: value for name, value in implied.items() if not getattr(self, name)}
+
+    @property
+    def log(self) -> LogFormat:
+        assert self.log_format
+        return log_format_of(self.log_format)
+
+    @property
+    def joins_lines(self) -> bool:
+        """Whether the lines below a log record's first can affect the transactions."""
+        if self.log_format in (None, "access"):
+            return False
+        name = self.log.message
+        names = ["line", "exception", *filter(None, [name])]
+        # A template is of the first line alone, and takes the message's place under `*`.
+        in_all = name and "*" in self.fields and not (self.template or name in self.ignore_column)
+        return bool(in_all) or any(map(self.model_copy(update={"template": None}).mentions, names))
+
+    @property
+    def needs_time(self) -> bool:
+        """Whether event time was asked for, and is not just what --log-format has to offer."""
+        return bool("time" in self.model_fields_set or self.session_gap or getattr(self, "last", 0))
+
     @property
     def derived(self) -> list[tuple[str, str]]:
         """The name and the SQL of each `--column`."""
@@ -228,7 +329,7 @@ class InputSettings(BaseSettings):
     def named_columns(self) -> list[str]:
         """The columns that settings name outright."""
         names = (self.items, *self.fields, *self.transaction, *self.by, self.weight, self.time)
-        return [name for name in (*names, *(key for _, key in self.lookups)) if name]
+        return [name for name in (*names, self.template, *(k for _, k in self.lookups)) if name]
 
     def mentions(self, column: str) -> bool:
         """Whether a setting may refer to `column`, by name or inside SQL."""
@@ -238,6 +339,8 @@ class InputSettings(BaseSettings):
 
     def reads(self, column: str) -> bool:
         """Whether the cells of `column` can affect the transactions."""
+        if self.log_format and column.lower() in ("line", "value"):
+            return True
         return not (self.items or self.fields) or "*" in self.fields or self.mentions(column)
 
     def source_option(self, key: str) -> str | None:
