@@ -1,112 +1,39 @@
 """What rose, fell, appeared or vanished between two snapshots, periods or groups."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+import logging
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from mfi_core.analysis.change_settings import Change, ChangeSettings
 from mfi_core.analysis.groups import group_scope
-from mfi_core.analysis.listing import Listing, spelt
-from mfi_core.analysis.periods import held_panes, period_scope
+from mfi_core.analysis.listing import Listing, facts_of, spelt
+from mfi_core.analysis.periods import held_panes, recent
+from mfi_core.analysis.sides import (
+    SHORT_SET,
+    Counted,
+    Listed,
+    Side,
+    Tally,
+    apart,
+    latest_two,
+    side,
+    sides_for,
+)
 from mfi_core.analysis.snapshots import read_snapshot
 from mfi_core.analysis.source import GivenShare, Source, Spark, Subject, ask
-from mfi_core.errors import MfiError
+from mfi_core.analysis.surprise import FALSE_ALARM, findings, surprise_of
+from mfi_core.errors import MfiError, TooManyItemsets
 from mfi_core.history.scope import Scope
-from mfi_core.job.in_memory import StreamMiner
 from mfi_core.settings.arguments import speaks_python
-from mfi_core.store.manifest import SnapshotRecord
 
-SHORT_SET = 3  # every frequent set of up to this many items is compared
-
-
-class Tally(NamedTuple):
-    """What one side knows of each itemset: its count lies from `low` to `high`."""
-
-    low: np.ndarray
-    high: np.ndarray
-    counted: np.ndarray  # whether `low` is a count that was taken, and not a mere bound
-    min_count: int
-    transactions: int
-
-    def shares(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.low / self.transactions, self.high / self.transactions
-
-    def columns(self, side: str) -> dict[str, pa.Array]:
-        return {
-            f"support_{side}": pa.array(self.low / self.transactions, mask=~self.counted),
-            f"count_{side}": pa.array(self.low, mask=~self.counted),
-            f"max_error_{side}": pa.array(self.high - self.low, mask=~self.counted),
-        }
-
-
-@dataclass(frozen=True)
-class Counted:
-    """A side whose transactions the history can tell from the rest."""
-
-    name: str
-    source: Source
-    scope: Scope
-
-    def itemsets(self, max_size: int | None) -> Iterator[pa.Table]:
-        short = min(max_size or SHORT_SET, SHORT_SET)
-        if self.source.settings.kind == "all":
-            yield self.source.itemsets(self.scope, max_size)[0]
-            return
-        yield self.source.at(kind="all").itemsets(self.scope, short)[0]
-        if short != max_size:
-            yield self.source.itemsets(self.scope)[0]
-
-    def tally(self, itemsets: pa.Array) -> Tally:
-        count, _, total = self.source.counts(itemsets, self.scope)
-        counted = np.ones(len(count), bool)
-        return Tally(count, count, counted, self.source.settings.threshold(total), total)
-
-
-@dataclass(frozen=True)
-class Listed:
-    """A side of which only the snapshot is left."""
-
-    record: SnapshotRecord
-    table: pa.Table
-
-    @property
-    def name(self) -> str:
-        return f"snapshot {self.record.number}"
-
-    def itemsets(self, max_size: int | None) -> Iterator[pa.Table]:
-        yield self.table.filter(self.table["size"].to_numpy() <= (max_size or np.inf))
-
-    def rows(self, itemsets: pa.Array) -> pa.Table:
-        """The snapshot's row for each set; nulls where it has none."""
-        alike = self.table.filter(pc.is_in(self.table["size"], pc.list_value_length(itemsets)))
-        return alike.take(pc.index_in(spelt(itemsets), spelt(alike["items"])))
-
-    def tally(self, itemsets: pa.Array) -> Tally:
-        least, total = self.record.min_count, self.record.transactions
-        rows = self.rows(itemsets)
-        listed = rows["count"].is_valid().to_numpy()
-        count, error = (rows[name].fill_null(0).to_numpy() for name in ("count", "max_error"))
-        # A set that is not listed may still be frequent, but only inside one that is.
-        inside = listed.copy()
-        inside[~listed] = self._inside(itemsets.filter(~listed))
-        low = np.where(listed, count, inside * least * self.record.exact)
-        high = np.where(listed, count + error, np.where(inside, total, least - 1))
-        return Tally(low, high, listed, least, total)
-
-    def _inside(self, itemsets: pa.Array) -> np.ndarray:
-        if self.record.kind == "all" or not len(itemsets) or not len(self.table):
-            return np.zeros(len(itemsets), bool)
-        miner = StreamMiner(
-            min_count=len(self.table), max_basket=pc.max(self.table["size"]).as_py()
-        )
-        miner.update(self.table["items"])
-        return Source(miner.runner, miner.settings, miner.state).counts(itemsets).count > 0
-
-
-Side = Counted | Listed
+_LEAST_SHARE = 0.001  # of a side, for a set to be tried for significance, whatever the job's is
+_MOST_TRIED = 200_000  # sets of a side
+_LEAST_SURPRISE = 5  # no set passes with less, so one that cannot reach it is not sought
 
 
 @speaks_python
@@ -115,6 +42,11 @@ def diff(
     before: int | str | None = None,
     after: int | str | None = None,
     *,
+    last: str | None = None,
+    against: str | None = None,
+    significant: bool | None = None,
+    only: Change | Iterable[Change] | None = None,
+    group: str | None = None,
     min_support: GivenShare = None,
     min_count: int | None = None,
     max_itemsets: int | None = None,
@@ -124,51 +56,71 @@ def diff(
     """The itemsets whose support differs, biggest change first.
 
     Each side is a snapshot's number, a period or a group; by default the latest two snapshots.
+    `last="1h"` compares the newest hour of event time with the stretch `against` before it, or with
+    all before it. `significant` keeps the changes that neither luck nor another change explains,
+    most surprising first, and `only` those of some kinds, such as "appeared".
+
     A side that the history still holds is counted exactly, and brings every frequent set of up to
     three items besides those of the job's kind. Of any other side only the snapshot is known, and
     a support that it does not give is null. The other arguments are those of `query`.
     """
     wanted = Listing.checked(**listing)
-    if (before is None) != (after is None):
+    asked = ChangeSettings.of(last=last, against=against, significant=significant, only=only)
+    given = [each for each in (before, after) if each is not None]
+    if len(given) == 1:
         raise MfiError("give two snapshots or two periods to compare, or none for the latest two")
+    if last and not all("=" in str(each) for each in given):
+        raise MfiError("--last chooses the two periods itself; leave out either it or them")
+    if group and any("=" in str(each) for each in given):
+        raise MfiError("--group cannot be combined with two groups to compare; leave it out")
+    has_threshold = (min_support, min_count) != (None, None)
 
     def answer(source: Source) -> pa.Table:
         source = source.at(min_support, min_count, max_itemsets=max_itemsets)
-        given = latest_two(source) if before is None or after is None else (before, after)
-        first, second = (side(source, each) for each in given)
-        for each in (first, second):
-            if isinstance(each, Listed) and (min_support, min_count) != (None, None):
+        if significant:
+            source.need_history("--significant")
+        sides = sides_for(source, given, asked)
+        for each in sides:
+            if isinstance(each, Listed) and (has_threshold or group):
+                what = "threshold cannot change" if has_threshold else "group cannot be told"
                 raise MfiError(
                     f"only the list of {each.name} is left, not its transactions, so the "
-                    "threshold cannot change; leave it out, or compare two periods"
+                    f"{what}; leave it out, or compare two periods"
                 )
-        return source.explained(compare(first, second, wanted), wanted)
+        if group:
+            within = group_scope(source, Scope(), group).group
+            sides = [each.narrowed(f"{group}, {each.name}", group=within) for each in sides]
+        if significant:
+            table = _significant(sides, wanted, asked.only, has_threshold)
+        else:
+            table = compare(sides[0], sides[1], wanted, asked.only)
+        if remark := facts_of(table)["remark"]:
+            logging.getLogger("mfi_core").warning("%s", remark)
+        return source.explained(table, wanted)
 
     return ask(output, spark, answer)
 
 
-def latest_two(source: Source) -> tuple[int, int]:
-    latest = source.stored.snapshot().number
-    if latest < 2:
-        raise MfiError("there is only one snapshot; run the job on more input, or give two periods")
-    return latest - 1, latest
-
-
-def side(source: Source, given: int | str) -> Side:
-    text = str(given).strip()
-    if "=" in text:
-        return Counted(text, source, group_scope(source, Scope(), text))
-    if not (text.isascii() and text.isdigit()) or _is_year(source, given):
-        return Counted(text, source, period_scope(source, text))
-    output, number = source.stored, int(text)
-    records = output.snapshots()
-    # The history can outlive a snapshot's files.
-    record = records[number - 1] if 1 <= number <= len(records) else output.snapshot(number)
-    scope = Scope(windows=(1, record.window))
-    unchanged = source.has_history and record.window >= source.state.regrouped_at
-    if unchanged and source.transactions(scope) == record.transactions:
-        return Counted(f"snapshot {number}", source, scope)
-    return Listed(record, read_snapshot(output, number))
+def lately(
+    source: Source, wanted: Listing, last: str | None = None, against: str | None = None
+) -> pa.Table:
+    """The significant changes at the end of the stream: by event time, snapshots or windows."""
+    held = held_panes(source)
+    latest = source.output and source.output.manifest.snapshot
+    if last or (held and held[0] < held[1]):
+        first, second = (Counted(name, source, at) for name, at in recent(source, last, against))
+    elif not source.has_history:
+        kept = [record for record in source.stored.snapshots() if source.stored.kept(record)][-2:]
+        lists = [Listed(each, read_snapshot(source.stored, each.number)) for each in kept]
+        remark = "There is only one snapshot, so nothing can be compared." * (len(lists) < 2)
+        return _beyond_luck(lists[0], lists[-1], wanted, remark)
+    elif latest and latest.number > 1:
+        first, second = apart(source, latest_two(source))
+    else:
+        newest = source.state.windows
+        first = Counted("the earlier windows", source, Scope(windows=(0, newest - 1)))
+        second = Counted(f"window {newest}", source, Scope(windows=(newest, newest)))
+    return _significant([first, second], wanted)
 
 
 def with_lift_if_sorted(
@@ -183,53 +135,155 @@ def with_lift_if_sorted(
     return source.with_lift(table, counted.scope)
 
 
-def _is_year(source: Source, given: int | str) -> bool:
-    """`2011` is a period, unless there is a snapshot of that number."""
-    if not (isinstance(given, str) and len(given) == 4 and held_panes(source)):
-        return False
-    latest = source.output and source.output.manifest.snapshot
-    return not latest or int(given) > latest.number
+def compare(before: Side, after: Side, wanted: Listing, only: Sequence[Change] = ()) -> pa.Table:
+    """Every set whose share differs."""
+    sides = before, after
+    remark = _lack(sides)
+    lists = (table for each in sides for table in each.itemsets(wanted.max_size))
+    itemsets = _no_sets(before) if remark else _distinct(list(lists))
+    old, new = before.tally(itemsets), after.tally(itemsets)
+    table = _changes(itemsets, old, new)
+    # Where a side has only bounds, the change is ranked by the least that it can have been.
+    (old_low, old_high), (new_low, new_high) = old.shares(), new.shares()
+    least_change = np.maximum(new_low - old_high, old_low - new_high).clip(0)
+    both_counted = old.counted & new.counted
+    rank = np.where(both_counted, abs(new_low - old_low), least_change)
+    unknown = int(np.sum(~both_counted & (rank == 0)))
+    return _listing(table, rank, sides, wanted, only, unknown=unknown, remark=remark)
 
 
-def compare(before: Side, after: Side, wanted: Listing) -> pa.Table:
+def _significant(
+    sides: Sequence[Counted],
+    wanted: Listing,
+    only: Sequence[Change] = (),
+    has_threshold: bool = False,
+) -> pa.Table:
+    source, totals = sides[0].source, [each.transactions for each in sides]
+    remark, itemsets = _lack(sides), _no_sets(sides[0])
+    if not remark:
+        size = wanted.max_size or max(wanted.min_size or 0, SHORT_SET)
+        itemsets = _distinct(
+            [t for s in sides for t in _tried(s, sum(totals), size, has_threshold)]
+        )
+    old, new = (each.tally(itemsets) for each in sides)
+    table = _changes(itemsets, old, new)
+    found = findings(
+        itemsets,
+        np.array([old.low, new.low]),
+        np.array(totals)[:, None],
+        source.state.items / max(source.state.transactions, 1),
+        wanted.matches(table),
+        lambda unions: np.array([each.tally(unions).low for each in sides]),
+    )
+    table = _with_surprise(table.take(found.rows), pa.array(found.expected), found.surprise)
+    facts = {"tried": len(itemsets), "unweighed": found.unweighed, "remark": remark}
+    return _listing(table, found.surprise, sides, wanted, only, **facts)
+
+
+def _tried(side: Counted, of_both: int, size: int, has_threshold: bool) -> Iterator[pa.Table]:
+    """A side's sets of up to `size` items. If they are too many, the longer must be commoner."""
+    settings, total = side.source.settings, side.transactions
+    least = settings.threshold(total)
+    least = least if has_threshold else min(least, math.ceil(_LEAST_SHARE * total))
+    least = max(least, int(_LEAST_SURPRISE / math.log(of_both / total)))
+    source = side.source.at(kind="all", max_itemsets=min(settings.max_itemsets, _MOST_TRIED))
+    sizes = [size]
+    while sizes:
+        try:
+            yield source.at(min_count=least).itemsets(side.scope, sizes[-1])[0]
+            sizes.pop()
+        except TooManyItemsets:
+            if sizes == [size] and size > 2:
+                sizes, size = [*sizes, size - 1], size - 1
+            else:
+                least *= 2
+
+
+def _beyond_luck(before: Listed, after: Listed, wanted: Listing, remark: str) -> pa.Table:
+    """The listed sets that changed, at the least, by more than luck. Their parts are not known."""
     itemsets = _distinct([t for each in (before, after) for t in each.itemsets(wanted.max_size)])
     old, new = before.tally(itemsets), after.tally(itemsets)
+    table = _changes(itemsets, old, new)
+    added = max(new.transactions - old.transactions, 1)
+    rose = new.shares()[0] > old.shares()[1]
+    counts = np.where(rose, [old.high, new.low - old.high], [old.low, new.high - old.low])
+    counts[1] = counts[1].clip(0, added)
+    surprise = surprise_of(counts, np.array([[old.transactions], [added]], float))
+    is_sure = rose | (new.shares()[1] < old.shares()[0])
+    rank = surprise * (is_sure & (surprise > math.log(max(len(table), 1) / FALSE_ALARM)))
+    table = _with_surprise(table, table["support_before"], surprise)
+    return _listing(table, rank, (before, after), wanted, tried=len(table), remark=remark)
+
+
+def _lack(sides: Sequence[Side]) -> str:
+    if not sides[1].transactions:
+        return f"There is no transaction in {sides[1].name}, so nothing was compared."
+    return (
+        "" if sides[0].transactions else f"There is no transaction to compare {sides[1].name} with."
+    )
+
+
+def _changes(itemsets: pa.Array, old: Tally, new: Tally) -> pa.Table:
     (old_low, old_high), (new_low, new_high) = old.shares(), new.shares()
-    rose, fell = new_low > old_high, new_high < old_low
     was_rare, is_rare = old.high < old.min_count, new.high < new.min_count
+    # To cross the threshold is not enough, and a set that is rare on both sides needs more still.
+    factor = np.where(was_rare & is_rare, 10, 2)
+    rose, fell = new_low > old_high, new_high < old_low
     cases = {
-        "appeared": rose & was_rare & ~is_rare,
-        "vanished": fell & is_rare & ~was_rare,
+        "appeared": rose & was_rare & (new_low >= factor * old_high),
+        "vanished": fell & is_rare & (old_low >= factor * new_high),
         "rose": rose,
         "fell": fell,
     }
     case = np.select(list(cases.values()), range(len(cases)), -1)
-    both_counted = old.counted & new.counted
     columns = old.columns("before") | new.columns("after")
-    table = pa.table(
+    return pa.table(
         {
             "items": itemsets,
             "change": pa.array(list(cases)).take(pa.array(case, mask=case < 0)),
             "support_before": columns.pop("support_before"),
             "support_after": columns.pop("support_after"),
-            "difference": pa.array(new_low - old_low, mask=~both_counted),
+            "difference": pa.array(new_low - old_low, mask=~(old.counted & new.counted)),
             "size": pc.list_value_length(itemsets),
             **columns,
         }
     )
-    # Where a side has only bounds, the change is ranked by the least that it can have been.
-    least_change = np.maximum(new_low - old_high, old_low - new_high).clip(0)
-    rank = np.where(both_counted, abs(new_low - old_low), least_change)
-    changed = rose | fell | (both_counted & (new_low != old_low))
+
+
+def _with_surprise(
+    table: pa.Table, expected: pa.Array | pa.ChunkedArray, surprise: np.ndarray
+) -> pa.Table:
+    place = table.column_names.index("size")
+    table = table.add_column(place, "surprise", [surprise / math.log(10)])
+    return table.add_column(place, "expected", expected)
+
+
+def _listing(
+    table: pa.Table,
+    rank: np.ndarray,
+    sides: Sequence[Side],
+    wanted: Listing,
+    only: Sequence[Change] = (),
+    **facts: Any,
+) -> pa.Table:
+    """The rows that have a `rank`, highest first."""
+    keep = rank > 0
+    if only:
+        keep &= pc.is_in(table["change"], pa.array(only)).to_numpy()
     return wanted.apply(
-        table.filter(changed),
-        rank[changed],
-        before=before.name,
-        after=after.name,
-        transactions=[old.transactions, new.transactions],
-        unknown=int(np.sum(~both_counted & ~changed)),
-        listed=[each.name for each in (before, after) if isinstance(each, Listed)],
+        table.filter(keep),
+        rank[keep],
+        before=sides[0].name,
+        after=sides[1].name,
+        transactions=[each.transactions for each in sides],
+        listed=[each.name for each in sides if isinstance(each, Listed)],
+        **facts,
     )
+
+
+def _no_sets(side: Side) -> pa.Array:
+    has_integers = isinstance(side, Counted) and side.source.state.integer_items
+    return pa.array([], pa.list_(pa.int64() if has_integers else pa.string()))
 
 
 def _distinct(tables: list[pa.Table]) -> pa.Array:

@@ -33,17 +33,21 @@ def _as_names(given: Any) -> str | dict[str, str]:
 class Listing(BaseSettings):
     """The filters of every command that lists itemsets or rules."""
 
-    top: int | None = Field(None, ge=0, description="Only the first N rows.")
+    top: int | None = Field(
+        None, ge=0, description="List only the first N rows. Default: 20 on screen, otherwise all."
+    )
     sort: str | None = Field(
         None,
         title="COLUMN",
-        description="Order by a column, or itemsets by lift: numbers from the largest down.",
+        description="Sort by this column, largest first. Itemsets can also be sorted by lift.",
     )
     containing: Annotated[tuple[str, ...], BeforeValidator(as_labels)] = Field(
-        (), title="ITEM", description="Only sets that hold this item, by id or name. Repeats."
+        (),
+        title="ITEM",
+        description="List only sets that hold this item, given by id or by name. Repeats.",
     )
-    min_size: int | None = Field(None, gt=0, description="Only sets of at least N items.")
-    max_size: int | None = Field(None, gt=0, description="Only sets of at most N items.")
+    min_size: int | None = Field(None, gt=0, description="List only sets of at least N items.")
+    max_size: int | None = Field(None, gt=0, description="List only sets of at most N items.")
     names: Annotated[str | dict[str, str], BeforeValidator(_as_names)] | None = Field(
         None,
         title="FILE:KEY:LABEL",

@@ -13,14 +13,22 @@ class RuleSettings(BaseSettings):
     """Both thresholds are inclusive."""
 
     min_confidence: Share = Field(
-        Fraction(0), title="SHARE", description="Least confidence: 0.3 or 30%."
+        Fraction(0),
+        title="SHARE",
+        description="Keep only rules with at least this confidence, such as 0.3 or 30%.",
     )
-    min_lift: float = Field(0, ge=0, title="X", description="Least lift; 1 is independence.")
+    min_lift: float = Field(
+        0,
+        ge=0,
+        title="X",
+        description="Keep only rules with at least this lift. A lift of 1 means independence.",
+    )
     redundant: bool = Field(
         False, description="Also list rules that are no more confident than a shorter one."
     )
     significant: bool = Field(
-        False, description="Only rules that beat every shorter one by more than luck."
+        False,
+        description="Keep only rules that beat every shorter rule by more than chance explains.",
     )
 
     @model_validator(mode="after")

@@ -8,6 +8,7 @@ import click
 import numpy as np
 
 import mfi_core
+from mfi_core.analysis.change_settings import ChangeSettings
 from mfi_core.analysis.listing import Listing, facts_of
 from mfi_core.analysis.rule_settings import RuleSettings
 from mfi_core.analysis.snapshots import open_output
@@ -20,7 +21,9 @@ from mfi_core.store.files import local_path
 
 threshold_options = settings_options(MiningSettings, ["min_support", "min_count", "max_itemsets"])
 period_option = click.option(
-    "--period", metavar="FROM..TO", help="Only these panes, such as 2011-11-01..2011-11-30."
+    "--period",
+    metavar="FROM..TO",
+    help="Use only the transactions of this period, such as 2011-11-01..2011-11-30.",
 )
 without_option = click.option(
     "--without",
@@ -29,7 +32,11 @@ without_option = click.option(
     help="Answer as if this item were in no transaction. Repeats.",
 )
 by_option = click.option(
-    "--by", metavar="COLUMN", multiple=True, help="Answer for each group of this column. Repeats."
+    "--by",
+    metavar="COLUMN",
+    multiple=True,
+    help="Give a separate answer for each value of this column, which the job's --by must name. "
+    "Repeats.",
 )
 group_option = click.option("--group", metavar="COLUMN=VALUE", help="Answer for this group alone.")
 
@@ -58,7 +65,11 @@ def state_argument(command: Command) -> Command:
 @click.command()
 @state_argument
 @threshold_options
-@click.option("--kind", metavar="maximal|closed|all", help="Default: the job's.")
+@click.option(
+    "--kind",
+    metavar="maximal|closed|all",
+    help="Which frequent itemsets to list. Default: as in the job.",
+)
 @period_option
 @by_option
 @group_option
@@ -109,14 +120,17 @@ def count(as_json: bool, to: Path | None, **options: Any) -> None:
     help="Give one row to rules that cover the same transactions. Default: yes.",
 )
 @click.option(
-    "--given", metavar="ITEM", multiple=True, help="Only rules that start from this item. Repeats."
+    "--given",
+    metavar="ITEM",
+    multiple=True,
+    help="List only rules that have this item on the left. Repeats.",
 )
 @click.option(
     "--then",
     metavar="ITEM",
     multiple=True,
-    help="Only rules that end in this item, with support among the transactions that hold it. "
-    "Repeats.",
+    help="List only rules that predict this item. The threshold then applies among the "
+    "transactions that hold it. Repeats.",
 )
 @threshold_options
 @period_option
@@ -152,13 +166,17 @@ def rules(as_json: bool, to: Path | None, **options: Any) -> None:
 @state_argument
 @click.argument("before", metavar="[A", required=False)
 @click.argument("after", metavar="B]", required=False)
+@settings_options(ChangeSettings)
+@click.option("--exit-code", is_flag=True, help="Exit with status 3 if there is a row.")
+@group_option
 @threshold_options
 @listing_options
 @output_options
-def diff(as_json: bool, to: Path | None, **options: Any) -> None:
+def diff(as_json: bool, to: Path | None, exit_code: bool, **options: Any) -> None:
     """List what changed from A to B: two snapshots, periods or groups. Default: the latest two.
 
     \b
+    mfi diff out --last 1h --against 24h --significant --exit-code
     mfi diff out 3 7
     mfi diff out store=1 store=2
     mfi diff out 2011-09-01..2011-09-30 2011-11-01..2011-11-30
@@ -171,9 +189,14 @@ def diff(as_json: bool, to: Path | None, **options: Any) -> None:
         f"The history cannot count {name}: a support that its list does not give is shown as -."
         for name in facts["listed"]
     ]
-    if facts["unknown"]:
+    if facts.get("unknown"):
         notes.append(f"{facts['unknown']:,} more sets may have changed either way.")
-    print_listing(table, as_json, to, title, notes, hide=["size", "count_before", "count_after"])
+    if facts.get("unweighed"):
+        notes.append(f"{facts['unweighed']:,} less surprising changes were left out.")
+    hide = {"size", "count_before", "count_after", *["difference"] * ("tried" in facts)}
+    print_listing(table, as_json, to, title, notes, hide=[*hide - {options["sort"]}])
+    if exit_code and facts["rows"]:
+        raise click.exceptions.Exit(3)
 
 
 @click.command()
@@ -181,7 +204,7 @@ def diff(as_json: bool, to: Path | None, **options: Any) -> None:
 @click.argument("file", metavar="FILE.html")
 @listing_options
 def report(**options: Any) -> None:
-    """Write one self-contained page: top itemsets, trends, pairs and changes.
+    """Write one offline page: what goes together, what goes with an item, and what changed.
 
     \b
     mfi report out report.html --names products.csv:id:name

@@ -18,17 +18,17 @@ SHORT = 20  # rows that people are shown unless they ask for more
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
-_SHARES = ("support", "confidence", "difference")
+_SHARES = ("support", "confidence", "difference", "expected")
 
 
 def output_options(command: Command) -> Command:
     """Add `--json` and `--to`, passed as `as_json` and `to`."""
-    as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON Lines.")
+    as_json = click.option("--json", "as_json", is_flag=True, help="Print every row as JSON Lines.")
     to = click.option(
         "--to",
         metavar="FILE",
         callback=lambda _context, _option, name: None if name is None else check_destination(name),
-        help="Write a .csv, .parquet or .xlsx file.",
+        help="Write every row to a .csv, .parquet or .xlsx file.",
     )
     return as_json(to(command))
 

@@ -25,10 +25,15 @@ _READING = [*_SHAPES, "item_separator", "separator", "header", "encoding", "igno
 @click.option(
     "--carts",
     metavar="FILE",
-    help="A cart on each line, or in the shape that --items, --transaction and the like give.",
+    help="Read many carts from a file: one on each line, unless --items or the like gives "
+    "another shape.",
 )
 @click.option(
-    "--top", type=click.IntRange(1), default=3, metavar="N", help="Offers for a cart. Default: 3."
+    "--top",
+    type=click.IntRange(1),
+    default=3,
+    metavar="N",
+    help="The most offers for one cart. Default: 3.",
 )
 @settings_options(RuleSettings, ["min_confidence", "min_lift", "significant"])
 @threshold_options

@@ -24,7 +24,12 @@ listing_options = settings_options(Listing)
 
 @click.command()
 @output_argument
-@click.option("--snapshot", type=int, metavar="N", help="Which one. Default: the latest.")
+@click.option(
+    "--snapshot",
+    type=int,
+    metavar="N",
+    help="The number of the snapshot to print. Default: the latest.",
+)
 @listing_options
 @output_options
 def show(

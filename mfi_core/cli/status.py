@@ -25,8 +25,18 @@ def status(output: Output, as_json: bool, to: Path | None) -> None:
 
 @click.command()
 @output_argument
-@click.option("--windows", "by_window", is_flag=True, help="A row for each window instead.")
-@click.option("--top", type=click.IntRange(0), metavar="N", help="Only the latest N.")
+@click.option(
+    "--windows",
+    "by_window",
+    is_flag=True,
+    help="List a row for each window instead of each snapshot.",
+)
+@click.option(
+    "--top",
+    type=click.IntRange(0),
+    metavar="N",
+    help="List only the latest N. Default: 20 on screen, otherwise all.",
+)
 @output_options
 def snapshots(
     output: Output, by_window: bool, top: int | None, as_json: bool, to: Path | None

@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mfi_core import MfiError, StreamMiner, diff
-from mfi_core.analysis.changes import Listed, compare
+from mfi_core.analysis.changes import compare
 from mfi_core.analysis.listing import Listing
+from mfi_core.analysis.sides import Listed
 from mfi_core.store.manifest import SnapshotRecord
 from tests.analysis.streams import baskets, daily, miner_of, quickly, supports
 from tests.jobs import window
@@ -45,7 +46,7 @@ def test_two_periods_are_counted_exactly_with_their_short_sets(first, second, su
         short = [items for items in frequent(rows, support, kind="all") if len(items) <= 3]
         for items in [*short, *frequent(rows, support)]:
             old, new = shares([first, second], items)
-            crossed = (old >= least) != (new >= least)
+            crossed = (old >= least) != (new >= least) and max(old, new) >= 2 * min(old, new)
             change = [["fell", "vanished"], ["rose", "appeared"]][new > old][crossed]
             if old != new:
                 expected[items] = (change, float(old), float(new))
@@ -63,6 +64,15 @@ def test_a_set_that_becomes_maximal_by_falling_has_not_appeared():
     table = diff(daily(["abc"] * 3 + ["d"], ["ab"] * 2 + ["d"] * 2, min_support=0.5), *DAYS)
     changes = {"".join(row["items"]): row["change"] for row in table.to_pylist()}
     assert (changes["ab"], changes["abc"], changes["d"]) == ("fell", "vanished", "appeared")
+
+
+def test_a_set_that_slips_across_the_threshold_has_not_vanished():
+    days = [["a"] * n + ["b"] * (10_000 - n) for n in (246, 245)]
+    miner = daily(*days, min_support="2.46%")
+    assert diff(miner, *DAYS, containing="a")["change"].to_pylist() == ["fell"]
+    assert diff(miner, *DAYS[::-1], containing="a")["change"].to_pylist() == ["rose"]
+    before, after = (listed(miner_of(day, min_support="2.46%")) for day in days)
+    assert compare(before, after, Listing(containing="a"))["change"].to_pylist() == ["fell"]
 
 
 def test_a_year_is_a_period():
@@ -129,3 +139,6 @@ def test_the_rabbit_night_light_rose_most_in_online_retail():
     miner.update(invoices["Description"], times=pd.to_datetime(invoices["day"]))
     table = diff(miner, "2011-09-01..2011-09-30", "2011-11-01..2011-11-30", top=1)
     assert table["items"].to_pylist() == [["RABBIT NIGHT LIGHT"]]
+    table = diff(miner, "2011-09", "2011-11", significant=True)
+    rows = table["items"].to_pylist()
+    assert [rows[0]] == [row for row in rows if "RABBIT NIGHT LIGHT" in row] == [rows[0][:1]]
