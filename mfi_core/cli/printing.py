@@ -1,18 +1,20 @@
 """A table on its way out: laid out for people, as JSON Lines, or into a file."""
 
 import os
+import shlex
+import shutil
 import sys
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 import pyarrow as pa
-from rich.cells import cell_len
 
 from mfi_core.analysis.export import check_destination, json_lines, write_table
+from mfi_core.cli.layout import Column, labelled_lines, laid_out, packed, wrapped
 
 SHORT = 20  # rows that people are shown unless they ask for more
 
@@ -50,8 +52,9 @@ def print_table(
         _write(json_lines(table))
     elif not to:
         shown = table.select([name for name in table.column_names if name not in hide])
-        blocks = ([title] if title else [], _layout(shown) if len(shown) else [], notes)
-        _write_lines("\n".join(map(printable, block)) + "\n" for block in blocks if block)
+        rows = laid_out([*_columns(shown)], _width()) if len(shown) else []
+        blocks = ("\n".join(lines) for lines in (_prose([title]), rows, _prose(notes)))
+        _write_lines(block + "\n" for block in blocks if block)
 
 
 def print_record(record: Mapping[str, Any], as_json: bool = False, to: Path | None = None) -> None:
@@ -59,8 +62,7 @@ def print_record(record: Mapping[str, Any], as_json: bool = False, to: Path | No
     if as_json or to:
         print_table(pa.Table.from_pylist([dict(record)]), as_json, to)
         return
-    width = max(map(len, record))
-    lines = [printable(f"{name:{width}}  {_cell(name, value)}") for name, value in record.items()]
+    lines = labelled_lines({name: _cell(name, value) for name, value in record.items()}, _width())
     _write_lines(["\n".join(lines) + "\n"])
 
 
@@ -74,17 +76,29 @@ def printable(text: str) -> str:
     )
 
 
-def _layout(table: pa.Table) -> list[str]:
-    """Aligned lines. Lists go last, where a long one disturbs no other column."""
-    fields = sorted(table.schema, key=lambda field: pa.types.is_nested(field.type))
-    columns = []
-    for field in fields:
-        cells = [field.name, *(_cell(field.name, v) for v in table[field.name].to_pylist())]
-        width = max(map(cell_len, cells))
-        gaps = [" " * (width - cell_len(cell)) for cell in cells]
-        numeric = pa.types.is_integer(field.type) or pa.types.is_floating(field.type)
-        columns.append([g + c if numeric else c + g for c, g in zip(cells, gaps, strict=True)])
-    return ["  ".join(row).rstrip() for row in zip(*columns, strict=True)]
+def _width() -> int:
+    """That of the terminal. A pipe or a file gets each row whole, on one line."""
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
+
+
+def _columns(table: pa.Table) -> Iterator[Column]:
+    """Lists go last, where a long one disturbs no other column."""
+    for field in sorted(table.schema, key=lambda field: pa.types.is_nested(field.type)):
+        name, kind = field.name, field.type
+        cells = [_cell(name, value) for value in table[name].to_pylist()]
+        yield Column(
+            printable(name), cells, pa.types.is_integer(kind) or pa.types.is_floating(kind)
+        )
+
+
+def _prose(paragraphs: Iterable[str]) -> Iterator[str]:
+    """An indented paragraph is a command, which can still be pasted into a shell once wrapped."""
+    for text in map(printable, paragraphs):
+        if text.startswith(" "):
+            lines = packed(map(shlex.quote, shlex.split(text)), _width() - 4)
+            yield "  " + " \\\n  ".join(lines)
+        else:
+            yield from wrapped(text, _width())
 
 
 def _cell(name: str, value: Any) -> str:
@@ -105,7 +119,7 @@ def _cell(name: str, value: Any) -> str:
         case list():
             return ", ".join(map(_item, value))
         case dict():
-            return ", ".join(f"{key} {_cell(key, part)}" for key, part in value.items())
+            return ", ".join(f"{printable(key)} {_cell(key, part)}" for key, part in value.items())
     return printable(str(value))
 
 

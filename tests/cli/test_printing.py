@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from openpyxl import load_workbook
+from rich.cells import cell_len
 
 from mfi_core import MfiError
 from mfi_core.analysis.export import check_destination, json_lines, replace_file
@@ -126,3 +127,59 @@ def test_what_a_sheet_cannot_hold_is_refused(tmp_path, column, cure):
     with pytest.raises(MfiError, match=rf"{cure}.*\.parquet"):
         print_table(pa.table({"items": column}), to=tmp_path / "t.xlsx")
     assert not list(tmp_path.iterdir())
+
+
+LONG = "template=Receiving block <*> src: <*> dest: <*> " + "x" * 90
+WIDE = pa.table(
+    {
+        "antecedent": [[LONG, "level=INFO"], ["抹茶と煎茶" * 20]],
+        "consequent": [["status=500"], ["🍵 tea " * 12]],
+        "count": [1_234_567, 5],
+        "support_before": [0.4321, None],
+        "conviction": [98_765.25, 1.5],
+    }
+)
+
+
+@pytest.fixture
+def terminal(capsys, monkeypatch):
+    def of_width(width):
+        monkeypatch.setenv("COLUMNS", str(width))
+        monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+
+    return of_width
+
+
+@pytest.mark.parametrize("width", [24, 40, 60, 80, 120, 500])
+def test_a_table_fits_the_terminal_and_loses_nothing(capsys, terminal, width):
+    terminal(width)
+    print_table(WIDE, title=LONG, notes=[LONG])
+    print_record({"a_rather_long_name": LONG, "transactions": 7_654_321})
+    out = capsys.readouterr().out
+    assert max(map(cell_len, out.splitlines())) <= width
+    assert {"1,234,567", "43.21%", "98,765.25", "1.50", "7,654,321"} <= set(out.split())
+    assert (out.count("茶"), out.count("🍵"), out.count("x")) == (40, 12, 4 * 90)
+
+
+def test_text_wraps_in_its_column_and_a_pipe_gets_it_whole(capsys, terminal, monkeypatch):
+    table = pa.table({"items": [["a long template " * 2 + "ends"]], "support_after": [0.5]})
+    monkeypatch.setenv("COLUMNS", "30")
+    print_table(table)
+    assert len(capsys.readouterr().out.splitlines()) == 2
+    terminal(30)
+    print_table(table)
+    assert capsys.readouterr().out.splitlines() == [
+        "support  items",
+        "  after",
+        " 50.00%  a long template a",
+        "         long template ends",
+    ]
+
+
+def test_a_wrapped_command_can_be_pasted(capsys, terminal):
+    terminal(30)
+    print_table(TABLE[:0], notes=["  printf '%s|' --containing 'whole milk' --containing 'a  b'"])
+    out = capsys.readouterr().out
+    assert max(map(len, out.splitlines())) <= 30
+    pasted = subprocess.check_output(["sh", "-c", out], text=True)
+    assert pasted == "--containing|whole milk|--containing|a  b|"
