@@ -1,5 +1,6 @@
 """Jars from Maven Central, for the tests that need a server or a connector."""
 
+import fcntl
 import os
 import subprocess
 import tempfile
@@ -19,7 +20,9 @@ _CENTRAL_ALONE = """<ivysettings><settings defaultResolver="central"/>
 @cache
 def classpath(*coordinates):
     """The jars of each `group:artifact:version`, with those that they need."""
-    with tempfile.TemporaryDirectory() as folder:
+    lock = Path(tempfile.gettempdir(), f"mfi-maven-{os.getuid()}.lock")
+    with tempfile.TemporaryDirectory() as folder, open(lock, "a") as held:
+        fcntl.flock(held, fcntl.LOCK_EX)  # Maven does not lock its repository
         wanted = "".join(_DEPENDENCY.format(*each.split(":")) for each in coordinates)
         Path(folder, "pom.xml").write_text(_POM.format(wanted))
         goal = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:build-classpath"
