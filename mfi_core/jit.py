@@ -5,6 +5,7 @@ and start no threads, so callers decide on parallelism.
 """
 
 import hashlib
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
@@ -36,9 +37,28 @@ def kernel(function: F, *, nogil: bool = True) -> F:
     if Path(function.__code__.co_filename).is_file():
         # Numba notices a change only in the kernel's own file, and names its cache after it.
         function.__qualname__ += f"_{_shared_source()}"
-        with suppress(RuntimeError):  # no writable folder
+        try:
             compiled.enable_caching()
+        except RuntimeError:  # no writable folder, as in a container of YARN
+            _cache_with_executor(compiled)
     return compiled
+
+
+def _cache_with_executor(compiled: Any) -> None:
+    """Spark ends a Python worker that is idle for a minute, and the next would compile anew.
+
+    It tells its workers the executor's scratch folders, and removes those when the executor ends.
+    """
+    if not (scratch := os.environ.get("SPARK_LOCAL_DIRS")):
+        return
+    folder, usual = Path(scratch.split(",")[0], "mfi-kernels"), numba.config.CACHE_DIR
+    with suppress(OSError, RuntimeError):
+        folder.mkdir(0o700, exist_ok=True)
+        # What is cached is run, so nobody else may be able to write there.
+        if (found := folder.lstat()).st_uid == os.getuid() and not found.st_mode & 0o077:
+            numba.config.CACHE_DIR = str(folder)
+            compiled.enable_caching()
+    numba.config.CACHE_DIR = usual
 
 
 @cache

@@ -49,12 +49,25 @@ def test_kernels_are_cached_until_code_that_they_call_changes(copy, tmp_path):
     assert cache_hits(copy, tmp_path) == 0
 
 
-def test_kernels_run_where_no_cache_can_be_written(copy, tmp_path):
+@pytest.fixture
+def nowhere(copy):
+    """An environment in which Numba finds no folder for the kernels of `copy`."""
     blocked = copy / "mfi_core" / "summary" / "__pycache__"
     blocked.touch()  # a file in the folder's place stops even root
-    nowhere = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocked))
+    return dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocked))
+
+
+def test_kernels_run_where_no_cache_can_be_written(copy, nowhere, tmp_path):
     for path in copy, archive(tmp_path / "package.whl"), tmp_path / "package.zip":
         assert cache_hits(path, tmp_path, **nowhere) == 0
+
+
+@pytest.mark.servers
+def test_an_executor_s_workers_then_share_a_private_folder(copy, nowhere, tmp_path):
+    worker = nowhere | {"SPARK_LOCAL_DIRS": f"{tmp_path},{tmp_path}/second"}
+    assert [cache_hits(copy, tmp_path, **worker) for _ in range(2)] == [0, 1]
+    (tmp_path / "mfi-kernels").chmod(0o777)
+    assert cache_hits(copy, tmp_path, **worker) == 0
 
 
 def test_each_kernel_has_one_signature():
