@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from tests.jobs import write_windows
+from tests.pages import ROOT, run_page
 
 EVERYTHING_ELSE = """
 import sys
@@ -35,8 +36,13 @@ print({"pyspark", "py4j", "mfi_core.spark"} & set(sys.modules))
 
 
 @pytest.mark.thorough
-def test_no_module_command_or_function_outside_spark_imports_it(tmp_path, pytestconfig):
+def test_no_module_command_or_function_outside_spark_imports_it(tmp_path):
     write_windows(tmp_path / "in", [0, 1])
     paths = [tmp_path / name for name in ("in", "out", "report.html")]
     command = [sys.executable, "-c", EVERYTHING_ELSE, *paths]
-    assert subprocess.check_output(command, cwd=pytestconfig.rootpath) == b"set()\n"
+    assert subprocess.check_output(command, cwd=ROOT) == b"set()\n"
+
+
+def test_the_page_on_installing_works_as_shown(tmp_path):
+    (tmp_path / "conf").symlink_to(ROOT / "conf")
+    assert run_page("docs/install.md", tmp_path) == 2
