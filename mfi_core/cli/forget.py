@@ -8,6 +8,7 @@ import click
 
 from mfi_core.analysis.snapshots import open_output
 from mfi_core.cli.options import settings_options
+from mfi_core.cli.placing import table_conf
 from mfi_core.cli.progress import terminal_progress
 from mfi_core.errors import MfiError
 from mfi_core.job.progress import counted
@@ -18,26 +19,34 @@ from mfi_core.store.writer import open_store
 @click.command()
 @click.argument("output")
 @click.option(
-    "--file", "files", metavar="PATH", multiple=True, help="A file that was read. Repeats."
+    "--file",
+    "files",
+    metavar="PATH",
+    multiple=True,
+    help="Remove the rows that came from this file. Repeats.",
 )
 @click.option(
-    "--period", "periods", metavar="FROM..TO", multiple=True, help="These panes. Repeats."
+    "--period",
+    "periods",
+    metavar="FROM..TO",
+    multiple=True,
+    help="Remove the rows of this period, such as 2025-03-01..2025-03-07. Repeats.",
 )
 @click.option(
     "--transactions",
     metavar="FILE",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="A file with a key of --transaction on each line.",
+    help="Remove the transactions whose --transaction keys this file lists, one on each line.",
 )
-@settings_options(JobSettings, ["master", "conf"])
+@settings_options(JobSettings, ["master", "conf", "to_table"])
 def forget(
     output: str,
     files: Sequence[str],
     periods: Sequence[str],
     transactions: Path | None,
-    **spark: Any,
+    **flags: Any,
 ) -> None:
-    """Take rows out of the state for good, and write a new snapshot. They are not read again.
+    """Remove rows from OUTPUT for good, and write a new snapshot. They are not read again.
 
     \b
     mfi forget out --file exports/2025-03-01.csv
@@ -47,25 +56,28 @@ def forget(
         raise MfiError("say what to forget: give --file, --period or --transactions")
     from mfi_core.analysis.periods import period_scope
     from mfi_core.analysis.source import Source
-    from mfi_core.flow.stored import StoringRunner, ThreadRunner
+    from mfi_core.flow.stored import ThreadRunner
     from mfi_core.job import forgetting
     from mfi_core.job.commits import Job
 
-    given, keys = JobSettings.of(**spark), _keys(transactions) if transactions else []
+    given, keys = JobSettings.of(**flags), _keys(transactions) if transactions else []
     opened = open_output(output, given.conf)
     manifest = opened.manifest
-    runner: StoringRunner = ThreadRunner(opened.files)
-    if given.master or not opened.files.root:
-        from mfi_core.spark.runner import SparkRunner
-        from mfi_core.spark.session import session
-
-        runner = SparkRunner(session(given.master, given.conf), opened.files)
-    scopes = [
-        period_scope(Source(runner, manifest.mining, manifest.state, opened), p) for p in periods
-    ]
-    settings = Settings.of(**dict(manifest.mining), **manifest.input)
+    table = given.to_table or manifest.to_table
+    settings = Settings.of(**dict(manifest.mining), **manifest.input, to_table=table)
+    # With no word of Spark, the job's table might be looked for in another catalog.
+    on_spark = given.master or given.to_table or (table and given.conf) or not opened.files.root
     with terminal_progress() as progress, open_store(opened.files, settings) as store:
-        removed = forgetting.forget(Job(runner, store, settings, progress), files, scopes, keys)
+        if on_spark:
+            from mfi_core.spark.jobs import spark_job
+            from mfi_core.spark.session import session
+
+            spark = session(given.master, table_conf(given.conf, bool(table)) | given.conf)
+            job = spark_job(spark, store, settings, progress)
+        else:
+            job = Job(ThreadRunner(opened.files), store, settings, progress)
+        source = Source(job.runner, manifest.mining, manifest.state, opened)
+        removed = forgetting.forget(job, files, [period_scope(source, p) for p in periods], keys)
         if not removed:
             progress.line("the state holds no such row, so nothing has changed")
             return
@@ -74,6 +86,9 @@ def forget(
             "earlier snapshots still hold their counts: run the job once with --keep-snapshots 1 "
             "to remove those" + (f", and see {output}/bad_rows" if manifest.bad_rows else "")
         )
+        if table:
+            later = "" if on_spark else "; the job's next run appends the new one"
+            progress.notice(f"{table} keeps its earlier snapshots until you delete them{later}")
 
 
 def _keys(file: Path) -> list[str]:

@@ -50,8 +50,9 @@ def run(
 ) -> None:
     """Read what is new in INPUT, and write snapshots of its frequent itemsets to OUTPUT.
 
-    INPUT is a file, a folder or a glob, on any file system that Spark reads. Local files are mined
-    in this process, with no Java, unless you give --master or --conf, or they need Spark's memory.
+    INPUT is a file, a folder or a glob, on any file system that Spark reads, or a Delta table: its
+    folder, or table://CATALOG.SCHEMA.NAME. Local files are mined in this process, with no Java,
+    unless you give --master, --conf or --to-table, or they need Spark's memory.
 
     \b
     mfi run baskets.txt out --min-support 1%

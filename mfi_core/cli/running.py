@@ -10,7 +10,6 @@ from mfi_core.cli.signals import Signals
 from mfi_core.flow.saved import Files
 from mfi_core.flow.stored import ThreadRunner
 from mfi_core.inputs.advice import shown
-from mfi_core.inputs.locations import is_files
 from mfi_core.job import on_threads
 from mfi_core.job.commits import Job
 from mfi_core.job.file_feed import FileFeed
@@ -32,7 +31,9 @@ class Run:
     def run(self, store: Store) -> None:
         before = store.manifest
         try:
-            if is_files(self.source, self.settings):
+            if self.placement.reads_through_spark:
+                self._spark()
+            if self.placement.is_files:
                 self._run_files(store)
             else:
                 self._run_source(store)
@@ -62,12 +63,13 @@ class Run:
 
     def _run_files(self, store: Store) -> None:
         settings, progress, placement = self.settings, self.progress, self.placement
-        if placement.reads_through_spark:
-            self._spark()
         feed = FileFeed(self.source, placement.file_system(), store, settings, progress)
         self.signals.stop_with(feed.stopping.set)
         window = feed.next_window()
-        if not (window or feed.has_records or settings.follow) and store.settled:
+        # Only the table knows whether it lacks a snapshot.
+        if store.settled and not (
+            window or feed.has_records or settings.follow or settings.to_table
+        ):
             return
         if not placement.wants_spark and on_threads.fits(window, store.manifest.state, settings):
             runner = ThreadRunner(store.files, settings.threads)

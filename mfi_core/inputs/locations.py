@@ -1,8 +1,9 @@
-"""What INPUT names: which files, in which format, or which Kafka topic."""
+"""What INPUT names: which files, in which format, or which table or Kafka topic."""
 
+import os
 import re
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import NamedTuple
@@ -10,6 +11,8 @@ from typing import NamedTuple
 from mfi_core.errors import MfiError
 from mfi_core.inputs.advice import listed, shown
 from mfi_core.settings import InputSettings
+from mfi_core.settings.job import quoted_table
+from mfi_core.store.files import local_path
 
 # `lines` is text whose lines are baskets by default.
 _FORMATS = {
@@ -21,6 +24,7 @@ _FORMATS = {
     **{name: name for name in ("arff", "orc", "avro", "xml")},
     **dict.fromkeys(("xlsx", "xlsm"), "xlsx"),
 }
+DELTA_LOG = "_delta_log"
 TEXT_KINDS = ("lines", "text", "csv", "json", "arff")
 HADOOP_CODECS = ("lz4", "snappy")  # in Hadoop's own framing
 _UNREADABLE = {
@@ -61,9 +65,43 @@ def is_kafka(location: str, settings: InputSettings) -> bool:
     return settings.format == "kafka" or location.startswith("kafka://")
 
 
+def catalog_name(location: str) -> str | None:
+    """The name in `table://CATALOG.SCHEMA.NAME`, quoted for Spark."""
+    try:
+        return quoted_table(location[8:]) if location.startswith("table://") else None
+    except ValueError as error:
+        raise MfiError(f"INPUT: {error}") from None
+
+
 def is_files(location: str, settings: InputSettings) -> bool:
     """Whether INPUT is plain files, rather than a source that keeps track of its own data."""
-    return not is_kafka(location, settings) and settings.format in (None, *_FORMATS)
+    path = local_path(location)
+    is_delta = not settings.format and path and _is_mounted(f"file:{path}/{DELTA_LOG}")
+    tracked = is_delta or catalog_name(location) or is_kafka(location, settings)
+    return not tracked and settings.format in (None, *_FORMATS)
+
+
+def _is_mounted(path: str) -> bool:
+    return path.startswith("file:") and os.path.exists(path.removeprefix("file:"))
+
+
+def refuse_delta_parts(paths: Iterable[str], exists: Callable[[str], bool]) -> None:
+    """A Delta table's folder also holds rows that were deleted, replaced or never committed."""
+    below = {path.rpartition("/")[0] for path in paths if path.endswith(".parquet")}
+    above = {
+        folder[: end.start()] for folder in below for end in re.finditer(r"(?<![:/])/", folder)
+    }
+    for folder in sorted(below | above):
+        with suppress(OSError):  # one may lack the right to look above INPUT
+            if exists(f"{folder}/{DELTA_LOG}"):
+                raise delta_part(folder)
+
+
+def delta_part(folder: str) -> MfiError:
+    return MfiError(
+        f"{shown(folder)} is a Delta table, whose log says which files count; give that folder "
+        "itself as INPUT, with no --format, and pick its rows with --where"
+    )
 
 
 def is_hidden(name: str) -> bool:
@@ -116,6 +154,7 @@ def readable(
     location: str, files: Sequence[InputFile], must_find: bool
 ) -> tuple[list[InputFile], list[str]]:
     """The files that are not passed over, and notices. A first run that will not wait needs one."""
+    refuse_delta_parts((file.path for file in files), _is_mounted)
     visible = [file for file in files if not is_hidden(name_of(file.path))]
     hidden = [file.path for file in set(files).difference(visible) if file.bytes]
     data = sorted(path for path in hidden if _looks_like_data(path))
@@ -161,6 +200,8 @@ def _file_format(path: str, settings: InputSettings) -> str:
     if cure := next(filter(None, map(_UNREADABLE.get, extensions[:2])), None):
         raise MfiError(f"{shown(path)} cannot be read as it is; {cure}")
     found = next(filter(None, map(_FORMATS.get, [settings.format or "", *extensions])), None)
+    if settings.log_format and not settings.format and found not in ("parquet", "orc", "avro"):
+        return "text"  # whatever it is called: syslog, access_log, app.out
     if found is None and not settings.baskets:
         raise MfiError(
             f"the name of {shown(path)} does not tell its format; move it away, or give --baskets "

@@ -39,19 +39,29 @@ class Window(NamedTuple):
 
 
 class Job:
-    """Takes windows into a store, and pays the snapshots that they owe."""
+    """Takes windows into a store, and pays the snapshots that they owe.
+
+    `deliver` copies the published snapshots elsewhere. It is called at the start and after each
+    snapshot, so it has seen every one before the next can remove it.
+    """
 
     def __init__(
-        self, runner: StoringRunner, store: Store, settings: Settings, progress: Progress
+        self,
+        runner: StoringRunner,
+        store: Store,
+        settings: Settings,
+        progress: Progress,
+        deliver: Callable[[], None] = lambda: None,
     ) -> None:
         self.runner, self.store = runner, store
-        self._settings, self._progress = settings, progress
+        self._settings, self._progress, self._deliver = settings, progress, deliver
         self._too_many: TooManyItemsets | None = None  # why the latest window has no snapshot
 
     def resume(self) -> None:
         """Finish what a killed run left undone, its snapshot included, before any new window."""
         store = self.store
         store.begin()
+        self._deliver()
         upgrade.convert(self.runner, store)
         if store.committed.state.summary and not store.manifest.state.summary:
             self._progress.notice(_MENDED)
@@ -218,6 +228,7 @@ class Job:
             state=state.model_copy(update={"rebuilds": state.rebuilds + reread}),
             owed=False,
         )
+        self._deliver()
         return record
 
     def _refresh(self) -> None:

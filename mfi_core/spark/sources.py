@@ -1,5 +1,7 @@
 """Sources whose progress Spark keeps as offsets: each micro-batch of their stream is a window."""
 
+from typing import Any
+
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
@@ -7,9 +9,10 @@ from pyspark.sql.streaming import StreamingQuery
 
 from mfi_core.errors import MfiError
 from mfi_core.inputs.advice import shown
+from mfi_core.inputs.locations import catalog_name
 from mfi_core.job.commits import Window
 from mfi_core.settings import Settings
-from mfi_core.spark import frames
+from mfi_core.spark import delta, frames
 from mfi_core.store.writer import Store
 
 
@@ -24,6 +27,8 @@ class FrameSource:
 
     def check(self, store: Store, query: StreamingQuery | None, read: bool) -> str | None:
         """Refuse input that went away ahead of the batch at hand, or give a notice of it."""
+        if failure := query and query.exception():
+            delta.refuse_changed(str(failure), self.subject, self.settings)
         return None
 
     def sample(self) -> DataFrame:
@@ -32,16 +37,45 @@ class FrameSource:
 
 
 class FormatSource(FrameSource):
-    """Any other source of Spark's, such as Delta, by its --format."""
+    """Any other source of Spark's, by its --format."""
 
     def __init__(self, spark: SparkSession, location: str, settings: Settings):
-        self._spark, self._location = spark, location
-        reader = spark.readStream.format(str(settings.format)).options(**settings.option)
+        self._spark, self._location, self.settings = spark, location, settings
         try:
-            super().__init__(reader.load(location), settings, shown(location))
+            super().__init__(self._load(spark.readStream), settings, shown(location))
         except (Py4JJavaError, PySparkException) as error:
-            raise MfiError(f"--format {settings.format}: {frames.first_sentence(error)}") from None
+            cause = f"cannot read {shown(location)}: {frames.first_sentence(error)}"
+            raise MfiError(delta.if_missing(error, cause)) from None
 
     def sample(self) -> DataFrame:
-        reader = self._spark.read.format(str(self.settings.format)).options(**self.settings.option)
-        return reader.load(self._location)
+        return self._load(self._spark.read)
+
+    def _load(self, reader: Any) -> DataFrame:
+        settings = self.settings
+        return reader.format(settings.format).options(**settings.option).load(self._location)
+
+
+class DeltaSource(FormatSource):
+    """A Delta table, by its folder or its name. Delta's reader stops at a change to its rows."""
+
+    def _load(self, reader: Any) -> DataFrame:
+        reader = reader.options(**delta.reader_options(self._spark, self.settings))
+        if not (name := catalog_name(self._location)):
+            return reader.format("delta").load(self._location)
+        if not self._spark.catalog.tableExists(name):
+            raise MfiError(
+                f"the catalog has no {self._location}; check the name, and the catalog's "
+                "properties in --conf"
+            )
+        facts = dict(row[:2] for row in self._spark.sql(f"DESCRIBE EXTENDED {name}").collect())
+        kind = facts.get("Provider", "").lower()
+        # Spark's stream over a plain table knows files by name, so an overwrite would count twice.
+        if kind != "delta":
+            cure = "give its streaming DataFrame to mfi_core.spark.start"
+            if kind in ("parquet", "orc", "json", "csv"):
+                cure = f"give its folder {shown(facts['Location'])} as INPUT"
+            raise MfiError(
+                f"{self._location} is not a Delta table, so changes to its rows would go "
+                f"unnoticed; {cure}"
+            )
+        return reader.table(name)

@@ -75,6 +75,7 @@ class Manifest(Record):
     forgotten_until: int = 0  # keys or periods were forgotten in the files up to this number
     owed: bool = False  # the latest snapshot is for another window or other settings
     first_kept: int = 1  # snapshots below this number were removed
+    to_table: str | None = None  # the latest run's --to-table
     staged: dict[str, str] = Field(default={})  # public name -> the folder that moves there
     files: Journal[FileRecord] = Journal[FileRecord]()  # the ledger
     windows: Journal[WindowRecord] = Journal[WindowRecord]()

@@ -62,6 +62,7 @@ class Store:
             stored = self.committed.model_copy(update={"input": upgraded(self.committed.input)})
             if self._goes_on(stored):
                 self._adopt(stored, mining)
+        self.amend(to_table=settings.to_table)
 
     def _goes_on(self, stored: Manifest) -> bool:
         """While no transaction has been found, other settings read the input again."""
