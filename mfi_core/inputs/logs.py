@@ -17,8 +17,7 @@ from mfi_core.inputs.log_records import misfit, starts
 from mfi_core.inputs.tables import Table
 from mfi_core.inputs.values import bounds_of, distinct, is_text, lists_of, mask, value_type
 from mfi_core.settings import InputSettings
-from mfi_core.settings.log_formats import LOG_FORMATS
-from mfi_core.settings.time_format import time_regex
+from mfi_core.settings.time_format import MONTHS, time_regex
 
 # By name, how to make each column: only those in use are made.
 Columns = dict[str, Callable[[], pa.Array]]
@@ -42,6 +41,7 @@ _TIME_PATTERNS = (
     *(f"EEE MMM d {_CLOCK} yyyy", f"MMM d yyyy {_CLOCK}"),
     *(f"dd/MMM/yyyy:{_CLOCK}[ Z]", f"dd-MMM-yyyy {_CLOCK}", f"dd MMM yyyy {_CLOCK}"),
 )
+_TIME_REGEXES = list(map(time_regex, _TIME_PATTERNS))
 
 
 def parse(table: Table, settings: InputSettings) -> None:
@@ -52,7 +52,8 @@ def parse(table: Table, settings: InputSettings) -> None:
     lines = texts
     if table.modified is None:  # a value may be a whole record
         lines = pc.replace_substring_regex(texts, r"[\r\n](?s:.*)", "")
-    parser = {"access": _access, "logfmt": _logfmt}.get(str(settings.log_format), _by_regex)
+    parsers = {"access": _access, "logfmt": _logfmt, "syslog": _by_head, "log4j": _by_head}
+    parser = parsers.get(str(settings.log_format), _by_regex)
     is_start, columns = parser(table, lines, settings)
     if is_start.any():
         table.found.add(_FITS)
@@ -63,13 +64,13 @@ def parse(table: Table, settings: InputSettings) -> None:
         texts = _join(table, texts, lines, is_start, columns, settings)
     columns["line"] = lambda: texts
     columns.setdefault("exception", lambda: pc.extract_regex(texts, _EXCEPTION).flatten()[0])
-    if "time" in columns:
-        columns["time"] = partial(_times, table, columns["time"], is_start, settings)
+    # A regular expression's `time` may be anything, such as a duration, unless it is --time.
+    for name in columns.keys() & {settings.time or "", "time" if settings.log.example else ""}:
+        columns[name] = partial(_times, table, name, columns[name], is_start, settings)
 
-    extra = {"line", "exception", *(name for names in _ALIASES.values() for name in names[1:])}
-    extra = (extra | {"message"} if settings.template else extra) - (
-        set(settings.log.columns) - {"message"}
-    )
+    # These give items only by name.
+    aliases = {alias for names in _ALIASES.values() for alias in names}
+    extra = {"line", "exception", *aliases} - set(settings.log.columns)
     for name, make in columns.items():
         used = settings.mentions(name) if name in extra else settings.reads(name)
         table.add(name, (values := make()) if used else None)
@@ -122,18 +123,22 @@ def _join(
         lengths[firsts] = np.diff(firsts, append=len(texts))
         texts = pc.binary_join(lists_of(lengths, texts[len(texts) - lengths.sum() :]), "\n")
     if name := settings.log.message:
-        first, skipped = columns[name], pc.binary_length(lines).to_numpy()
-        below = _from(texts, np.where(is_start, skipped, 0)).fill_null("")
+        first = columns[name]
+        below = _part(texts, np.where(is_start, _sizes(lines), 0), _sizes(texts)).fill_null("")
         columns[name] = lambda: _or_null(
             pc.binary_join_element_wise(first().fill_null(""), below, "")
         )
     return texts
 
 
-def _from(texts: pa.Array, skipped: np.ndarray) -> pa.Array:
-    """Each text without so many bytes at its start."""
-    bounds = bounds_of(texts) - bounds_of(texts)[0]
-    return stretches(texts, np.column_stack([bounds[:-1] + skipped, bounds[1:]]))
+def _sizes(texts: pa.Array) -> np.ndarray:
+    return np.diff(bounds_of(texts))
+
+
+def _part(texts: pa.Array, start: np.ndarray | int, end: np.ndarray) -> pa.Array:
+    """These bytes of each text."""
+    firsts = bounds_of(texts)[:-1] - bounds_of(texts)[0]
+    return stretches(texts, np.column_stack([firsts + start, firsts + end]))
 
 
 def _or_null(texts: pa.Array) -> pa.Array:
@@ -141,29 +146,41 @@ def _or_null(texts: pa.Array) -> pa.Array:
 
 
 def _by_regex(_: Table, lines: pa.Array, settings: InputSettings) -> tuple[np.ndarray, Columns]:
-    # RE2 is slow to find groups, so those of our own formats stop short of the message.
-    log, is_ours = settings.log, settings.log_format in LOG_FORMATS
-    found = pc.extract_regex(lines, f"(?P<head>{log.start})" if is_ours else log.start)
-    groups = dict(zip(found.type.names, found.flatten(), strict=True))
+    found = pc.extract_regex(lines, settings.log.start)
+    groups = zip(found.type.names, found.flatten(), strict=True)
+    return mask(found.is_valid()), {name: partial(_or_null, cells) for name, cells in groups}
+
+
+def _by_head(_: Table, lines: pa.Array, settings: InputSettings) -> tuple[np.ndarray, Columns]:
+    """RE2 is quick to match and slow to find groups, so it finds those of each distinct head."""
+    log = settings.log
+    messages = pc.replace_substring_regex(lines, log.start, "")
+    sizes = _sizes(lines) - _sizes(messages)
+    heads = _part(lines, 0, sizes).fill_null("")
+    # But for their times, few heads differ.
+    before = pc.replace_substring_regex(heads, f"(?:{log.stamp}).*", "")
+    from_time = _part(heads, _sizes(before), sizes).fill_null("")
+    after = pc.replace_substring_regex(from_time, f"^(?:{log.stamp})", "")
+    stamps = _part(from_time, 0, _sizes(from_time) - _sizes(after))
+    any_time = pc.if_else(stamps.is_valid(), "2000-01-01T00:00:00Z", "")
+    codes, kinds = distinct(pc.binary_join_element_wise(before, any_time, after, ""))
+    found = pc.extract_regex(kinds, log.start)
+    groups = dict(zip(found.type.names, map(_or_null, found.flatten()), strict=True))
 
     def group(name: str) -> pa.Array:
-        if not is_ours:
-            return _or_null(groups[name])
-        return pc.coalesce(*(_or_null(g) for n, g in groups.items() if n.split("__")[0] == name))
+        return pc.coalesce(*(g for n, g in groups.items() if n.split("__")[0] == name)).take(codes)
 
-    def of_priority(names: list[str], shift: int) -> pa.Array:
-        number = pc.shift_right(group("priority").cast(pa.int64()), shift)
-        number = number if shift else pc.bit_wise_and(number, 7)
+    def of_priority(names: list[str]) -> pa.Array:
+        number = group("priority").cast(pa.int64())
         return pa.array(names).take(pc.if_else(pc.less(number, len(names)), number, None))
 
     columns: Columns = {name: partial(group, name) for name in log.columns}
-    if is_ours:
-        heads = pc.binary_length(groups["head"]).fill_null(0).to_numpy()
-        columns["message"] = partial(_from, lines, heads)
+    columns["time"] = lambda: pc.if_else(group("time").is_valid(), stamps, None)
+    columns["message"] = partial(_or_null, messages)
     if settings.log_format == "syslog":
-        columns["level"] = partial(of_priority, _SEVERITIES, 0)
-        columns["facility"] = partial(of_priority, _FACILITIES, 3)
-    return mask(found.is_valid()), columns
+        columns["level"] = partial(of_priority, _SEVERITIES * len(_FACILITIES))
+        columns["facility"] = partial(of_priority, [f for f in _FACILITIES for _ in _SEVERITIES])
+    return sizes > 0, columns
 
 
 def _access(table: Table, lines: pa.Array, settings: InputSettings) -> tuple[np.ndarray, Columns]:
@@ -220,15 +237,23 @@ def _unescaped(values: pa.Array, lines: pa.Array, edges: np.ndarray) -> pa.Array
 
 
 def _times(
-    table: Table, written: Callable[[], pa.Array], is_start: np.ndarray, settings: InputSettings
+    table: Table,
+    name: str,
+    written: Callable[[], pa.Array],
+    is_start: np.ndarray,
+    settings: InputSettings,
 ) -> pa.Array:
     """A time with no year is from before its file last changed, whenever the file is read."""
     latest = min(table.modified or np.inf, time.time())
+    is_event_time = name == settings.time and name not in dict(settings.derived)
     column = distinct(written())
-    read = _instants(column.values, settings, latest)
-    if settings.time == "time" and read.null_count:
+    if is_event_time and settings.time_format:
+        read = times.instants(column.values, settings, latest)
+    else:
+        read = _instants(column.values, settings, latest)
+    if is_event_time and read.null_count:
         cure = "give its --time-format, such as 'dd/MM/yyyy HH:mm:ss'"
-        why = pc.binary_join_element_wise("time '", column.values, f"' cannot be read; {cure}", "")
+        why = pc.binary_join_element_wise(f"{name} '", column.values, f"' cannot be read; {cure}", "")
         table.flag(column.problems(pc.if_else(read.is_null(), why, None)))
         if not settings.needs_time:
             undated = column.rows(column.values.is_null()) & is_start
@@ -239,15 +264,10 @@ def _times(
 
 
 def _instants(texts: pa.Array, settings: InputSettings, latest: float) -> pa.Array:
-    if settings.time_format and settings.time == "time":
-        return times.instants(texts, settings, latest)
     zone = settings.time_zone
     readers: list[Callable[[pa.Array], pa.Array]] = [
         lambda some: times.instants(some, InputSettings.model_construct(time_zone=zone), latest),
-        *(
-            partial(times.from_text, regex=time_regex(p), zone=zone, now=latest)
-            for p in _TIME_PATTERNS
-        ),
+        *(partial(times.from_text, regex=regex, zone=zone, now=latest) for regex in _TIME_REGEXES),
     ]
     if settings.log_format == "access":
         read = _access_instants(texts)
@@ -261,6 +281,13 @@ def _instants(texts: pa.Array, settings: InputSettings, latest: float) -> pa.Arr
 
 
 def _access_instants(texts: pa.Array) -> pa.Array:
-    """Quick, but strptime would take 31 April for 1 May, so such days are left unread."""
-    read = pc.strptime(texts, "%d/%b/%Y:%H:%M:%S %z", "us", error_is_null=True).cast(pa.int64())
-    return pc.if_else(pc.match_substring_regex(texts, "^(29|30)/F|^31/(F|Ap|Jun|S|N)"), None, read)
+    """`01/Mar/2025:09:30:00 +0000`, in ISO's order for Arrow's cast, which takes all or none."""
+    part = partial(pc.binary_slice, texts.cast(pa.binary()))
+    months = pc.index_in(part(2, 7), pa.array([f"/{m[:3].title()}/".encode() for m in MONTHS]))
+    month = pa.array([b"-%02d-" % (n + 1) for n in range(12)]).take(months)
+    iso = part(7, 11), month, part(0, 2), b"T", part(12, 20), part(21, 99)
+    try:
+        text = pc.binary_join_element_wise(*iso, b"").cast(pa.string())
+        return text.cast(pa.timestamp("us", "UTC")).cast(pa.int64())
+    except pa.ArrowInvalid:
+        return pa.nulls(len(texts), pa.int64())

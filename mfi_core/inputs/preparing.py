@@ -72,7 +72,9 @@ class Preparer:
             table.add(name, _evaluated(expression, table))
         if source:
             made = templates(table.cell(source).texts(self._zone))
-            table.extra |= {table.names[k] for k in matching(source, table.names)} - {"template"}
+            texts = (source, "message") if source == "msg" else (source,)  # logfmt has both
+            table.extra |= {table.names[k] for n in texts for k in matching(n, table.names)}
+            table.extra.discard("template")
             table.add("template", made)
         for name, expression in self._derived[ready:]:
             table.add(name, _evaluated(expression, table))

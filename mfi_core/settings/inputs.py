@@ -301,7 +301,7 @@ class InputSettings(BaseSettings):
         name = self.log.message
         names = ["line", "exception", *filter(None, [name])]
         # A template is of the first line alone, and takes the message's place under `*`.
-        in_all = name and "*" in self.fields and not (self.template or name in self.ignore_column)
+        in_all = name and "*" in self.fields and name not in (self.template, *self.ignore_column)
         return bool(in_all) or any(map(self.model_copy(update={"template": None}).mentions, names))
 
     @property

@@ -11,6 +11,7 @@ class LogFormat(NamedTuple):
     fields: tuple[str, ...]  # the columns that give items unless others are named
     example: str = ""
     message: str | None = "message"  # the column that takes the lines below the first
+    stamp: str = ""  # matches the time within `start`
 
 
 def _numbered(regex: str) -> str:
@@ -21,10 +22,12 @@ def _numbered(regex: str) -> str:
 _CLOCK = r"\d\d?:\d\d:\d\d(?:[.,]\d+)?"
 _ISO = rf"\d{{4}}[-/]\d\d[-/]\d\d[T ]{_CLOCK}(?:Z| ?[-+]\d\d:?\d\d| UTC| GMT)?"
 _DAY = r"[A-Z][a-z]{2} [ \d]?\d"
-_STAMP = (
-    rf"\[?(?P<time>{_ISO}|\d\d[-/. ](?:\d\d|[A-Z][a-z]{{2}})[-/. ]\d{{2,4}} {_CLOCK}"
-    rf"|\d{{6}} \d{{6}}|[A-Z][a-z]{{2}} {_DAY} {_CLOCK} \d{{4}})\]?"
+_SYSLOG_TIME = rf"{_ISO}|{_DAY}(?: \d{{4}})? {_CLOCK}"
+_LOG4J_TIME = (
+    rf"{_ISO}|\d\d[-/. ](?:\d\d|[A-Z][a-z]{{2}})[-/. ]\d{{2,4}} {_CLOCK}"
+    rf"|\d{{6}} \d{{6}}|[A-Z][a-z]{{2}} {_DAY} {_CLOCK} \d{{4}}"
 )
+_STAMP = rf"\[?(?P<time>{_LOG4J_TIME})\]?"
 _LEVELS = "TRACE|DEBUG|INFO|NOTICE|WARNING|WARN|ERROR|SEVERE|FATAL|CRITICAL|CONFIG|FINE(?:R|ST)?"
 _LEVEL = rf"(?:\[ *(?:\w+:)?(?P<level>(?i:{_LEVELS}|crit|alert|emerg)) *\]|(?P<level>{_LEVELS})\b)"
 _GAP = r"[ \t|-]*"
@@ -44,10 +47,11 @@ _LOG4J = (
     rf"|{_STAMP})(?:[ \t]*[-|:](?: |$))?[ \t]*"
 )
 _SYSLOG = (
-    r"^(?:<(?P<priority>\d{1,3})>1 (?:-|(?P<time>\S+)) (?:-|(?P<host>\S+)) (?:-|(?P<program>\S+)) "
+    rf"^(?:<(?P<priority>\d{{1,3}})>1 (?:-|(?P<time>{_ISO})) "
+    r"(?:-|(?P<host>\S+)) (?:-|(?P<program>\S+)) "
     r"(?:-|(?P<pid>\S+)) (?:-|(?P<msgid>\S+)) "
     r'(?:-|(?P<data>(?:\[(?:[^]"]|"(?:[^"\\]|\\.)*")*\])+))(?: \x{feff}?|$)'
-    rf"|(?:<(?P<priority>\d{{1,3}})>)?(?P<time>{_ISO}|{_DAY}(?: \d{{4}})? {_CLOCK}) "
+    rf"|(?:<(?P<priority>\d{{1,3}})>)?(?P<time>{_SYSLOG_TIME}) "
     r"(?:(?P<host>[^\s[]*[^\s:[]) +)?"
     r"(?:(?P<program>[^\s:[]+|[^:[]{1,40}?)\[(?P<pid>\d+)\](?: \([^)]*\))?:"
     r"|(?P<program>[^\s:]+):)? *)"
@@ -70,12 +74,14 @@ LOG_FORMATS = {
         ("time", "host", "program", "pid", "facility", "level", "msgid", "data", "message"),
         ("host", "program", "level"),
         "Mar  1 09:30:00 web1 sshd[42]: text",
+        stamp=_SYSLOG_TIME,
     ),
     "log4j": LogFormat(
         _numbered(_LOG4J),
         ("time", "level", "thread", "logger", "message"),
         ("level", "logger"),
         "2025-03-01 09:30:00,123 INFO [main] shop.Cart: text",
+        stamp=_LOG4J_TIME,
     ),
     "logfmt": LogFormat(
         r"^[\w.@/-]+=",
