@@ -9,17 +9,25 @@ import pyarrow.compute as pc
 from mfi_core.errors import MfiError, Unreadable
 from mfi_core.inputs.advice import excerpt, shown
 from mfi_core.inputs.lines import Lines
-from mfi_core.inputs.values import mask
+from mfi_core.inputs.values import as_bytes, mask
 from mfi_core.settings import InputSettings
 from mfi_core.settings.log_formats import LOG_FORMATS, LogFormat
 
 _SAMPLES = (1 << 12, 1 << 20)  # bytes at the top of a file, in which a record must start
+_ESCAPE = 0x1B
 _TRACE = r"^(\s|Caused by|Traceback|[\w.$]+(Exception|Error)\b|$)"
+
+
+def uncoloured(lines: pa.Array) -> pa.Array:
+    """Without the escape codes that a program writes for a terminal."""
+    if (np.frombuffer(as_bytes(lines), np.uint8) != _ESCAPE).all():
+        return lines
+    return pc.replace_substring_regex(lines, r"\x1b\[[\d;]*[mK]", "")
 
 
 def starts(lines: pa.Array, log: LogFormat) -> np.ndarray:
     """Whether each line starts a record. It may have its line end."""
-    return mask(pc.match_substring_regex(pc.ascii_rtrim(lines, "\r\n"), log.start))
+    return mask(pc.match_substring_regex(pc.ascii_rtrim(uncoloured(lines), "\r\n"), log.start))
 
 
 def open_lines(lines: Lines, log: LogFormat) -> int:
@@ -43,7 +51,7 @@ def check_format(
     """Refuse a file in which no record starts, unless it is a stack trace that rotation cut off."""
     for size in _SAMPLES:
         lines = pc.ascii_rtrim(Lines(read(size), encoding).below(skip).array, "\r\n")
-        if _fits(lines, str(settings.log_format), settings.log):
+        if _fits(lines := uncoloured(lines), str(settings.log_format), settings.log):
             return
     in_trace = mask(pc.match_substring_regex(lines, _TRACE))
     if not in_trace[:1].all() or 2 * in_trace.sum() < len(lines):

@@ -13,7 +13,7 @@ from mfi_core.inputs import times
 from mfi_core.inputs.advice import UNCLOSED_QUOTE, excerpt, matching
 from mfi_core.inputs.lines import garbled
 from mfi_core.inputs.log_kernels import ACCESS_CELLS, access_cells, logfmt_pairs, stretches
-from mfi_core.inputs.log_records import misfit, starts
+from mfi_core.inputs.log_records import misfit, starts, uncoloured
 from mfi_core.inputs.tables import Table
 from mfi_core.inputs.values import bounds_of, distinct, is_text, lists_of, mask, value_type
 from mfi_core.settings import InputSettings
@@ -47,7 +47,7 @@ _TIME_REGEXES = list(map(time_regex, _TIME_PATTERNS))
 def parse(table: Table, settings: InputSettings) -> None:
     """Make a row of each record, from the table's column of raw lines."""
     source = _source(table)
-    texts = table.cell(source).values.cast(pa.string()).fill_null("")
+    texts = uncoloured(table.cell(source).values.cast(pa.string()).fill_null(""))
     table.extra.add(source)
     lines = texts
     if table.modified is None:  # a value may be a whole record
@@ -253,7 +253,9 @@ def _times(
         read = _instants(column.values, settings, latest)
     if is_event_time and read.null_count:
         cure = "give its --time-format, such as 'dd/MM/yyyy HH:mm:ss'"
-        why = pc.binary_join_element_wise(f"{name} '", column.values, f"' cannot be read; {cure}", "")
+        why = pc.binary_join_element_wise(
+            f"{name} '", column.values, f"' cannot be read; {cure}", ""
+        )
         table.flag(column.problems(pc.if_else(read.is_null(), why, None)))
         if not settings.needs_time:
             undated = column.rows(column.values.is_null()) & is_start

@@ -72,7 +72,8 @@ class Preparer:
             table.add(name, _evaluated(expression, table))
         if source:
             made = templates(table.cell(source).texts(self._zone))
-            texts = (source, "message") if source == "msg" else (source,)  # logfmt has both
+            is_alias = (self._settings.log_format, source) == ("logfmt", "msg")
+            texts = (source, "message") if is_alias else (source,)
             table.extra |= {table.names[k] for n in texts for k in matching(n, table.names)}
             table.extra.discard("template")
             table.add("template", made)

@@ -138,6 +138,7 @@ def test_a_time_with_no_year_is_dated_by_its_file_and_not_by_the_day_of_the_run(
 LAYOUTS = {
     f"{NOON},123 INFO [IPC handler 1] a.b.C: x: y": {"thread": "IPC handler 1", "logger": "a.b.C"},
     f"{NOON}.123 [main] INFO  a.b.C - x: y": {"thread": "main", "logger": "a.b.C"},
+    f"\x1b[2m{NOON}\x1b[0;39m \x1b[32m INFO\x1b[0m C: x: y": {"logger": "C"},
     f"{NOON} INFO  C:42 - x: y": {"logger": "C"},
     "25/03/01 09:30:00 INFO SparkContext: x: y": {"logger": "SparkContext"},
     "250301 093000 148 INFO dfs.Node$Inner: x: y": {"logger": "dfs.Node$Inner"},
