@@ -14,7 +14,7 @@ from mfi_core.cli.run import explained_errors, without_blas
 from mfi_core.errors import NotFoundYet
 from mfi_core.flow.threads import MemoryRunner
 from mfi_core.inputs.file_windows import FileWindow
-from mfi_core.inputs.locations import in_order, is_files, readable
+from mfi_core.inputs.locations import in_order, readable
 from mfi_core.inputs.preparing import Preparer
 from mfi_core.inputs.preview import first_transactions
 from mfi_core.inputs.transactions import Shaping
@@ -74,7 +74,7 @@ def first_of(source: str, settings: Settings, top: int) -> tuple[pa.Table, list[
             above = window.files.rows_above if window.files else lambda _: {}
             return first_transactions(rows, above, settings, top)
 
-        if not is_files(source, settings):
+        if not placement.is_files:
             opened = placement.source()
             return first_in(opened.window(opened.sample()))
 

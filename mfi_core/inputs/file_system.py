@@ -16,7 +16,14 @@ import pyarrow as pa
 
 from mfi_core.errors import ChangedMeanwhile, MfiError
 from mfi_core.inputs.advice import shown, unreadable
-from mfi_core.inputs.locations import HADOOP_CODECS, TEXT_KINDS, InputFile, codec_of, is_hidden
+from mfi_core.inputs.locations import (
+    HADOOP_CODECS,
+    TEXT_KINDS,
+    InputFile,
+    codec_of,
+    delta_part,
+    is_hidden,
+)
 from mfi_core.store.files import local_path
 
 _GLOB = re.compile(r"[*?\[{\\]")
@@ -145,12 +152,13 @@ def _walk(path: str, entered: set[tuple[int, int]]) -> Iterator[tuple[str, os.st
 
 def refuse_table(folder: str, names: Sequence[str]) -> None:
     """A table's folder also holds the files that were replaced, or never committed."""
-    for marker, name in ("_delta_log", "delta"), (".hoodie", "hudi"):
-        if marker in names:
-            raise MfiError(
-                f"{shown(folder)} is a {name.title()} table, whose log says which files count; "
-                f"give --format {name}, with its connector in --conf spark.jars"
-            )
+    if "_delta_log" in names:
+        raise delta_part(folder)
+    if ".hoodie" in names:
+        raise MfiError(
+            f"{shown(folder)} is a Hudi table, whose log says which files count; "
+            "give --format hudi, with its connector in --conf spark.jars"
+        )
     if "_spark_metadata" in names:
         raise MfiError(
             f"{shown(folder)} is the sink of a Spark query, whose log says which files count; give "

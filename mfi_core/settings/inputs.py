@@ -275,7 +275,6 @@ class InputSettings(BaseSettings):
         fields: tuple[str, ...] = ()
         if self.log_format:
             fields, columns = self.log.fields, self.log.columns
-            implied["format"] = "text"
             implied["time"] = "time" if "time" in columns else None
             is_made = "template" in (*columns, *(name for name, _ in self.derived))
             if self.mentions("template") and not is_made:

@@ -166,7 +166,7 @@ def test_a_lookup_that_rows_miss_is_reported_and_one_that_all_miss_is_refused(in
 def test_a_delta_folder_is_not_read_as_plain_files(inputs, mined):
     inputs.write("table/_delta_log/0.json", "{}")
     inputs.write("table/part-0.parquet", "replaced")
-    mined(inputs.folder, "--items x", refused="--format delta")
+    mined(inputs.folder, "--items x", refused="is a Delta table")
 
 
 def test_a_nul_is_named(inputs):

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import mfi_core
@@ -297,6 +298,16 @@ def test_a_dataframes_text_column_is_read_as_a_log():
         mined(["a b"])
     with pytest.raises(MfiError, match="a text column named line or value"):
         mined(TRACE, wrong=True)
+
+
+def test_a_parquet_files_column_is_read_as_a_log(inputs):
+    pq.write_table(pa.table({"line": TRACE}), inputs.folder / "a.parquet")
+    assert inputs.baskets(log_format="log4j", fields="level") == [["level=ERROR"], ["level=INFO"]]
+
+
+def test_the_only_column_of_a_table_may_have_any_name():
+    found = mfi_core.mine(pa.table({"raw": TRACE}), 1.0, log_format="log4j")
+    assert oracle.as_dict(found) == {("logger=shop.Pay",): 2}
 
 
 def test_a_kafka_value_is_one_record():
