@@ -32,8 +32,8 @@ test: install ## Run the tests that need no server
 # Two versions of Numba would overwrite each other's kernels.
 test-spark35: export NUMBA_CACHE_DIR := $(CURDIR)/build/lowest-kernels
 test-spark35: .venv35/installed java build/java-21 ## Run the Spark tests, and some others, on the lowest declared versions
-	.venv35/bin/pytest -m 'spark and not servers and not slow'
 	.venv35/bin/pytest -m 'not spark and not servers' $(FRONT_TESTS) tests/cli tests/store/test_format.py
+	.venv35/bin/pytest -m 'spark and not servers and not slow'
 
 test-installs: .venv-newest/installed java ## Install in each way, and run, on the newest Python (needs micromamba)
 	.venv-newest/bin/pytest -m 'not spark and not servers' $(FRONT_TESTS) tests/operations/test_install.py

@@ -1,7 +1,11 @@
 import pytest
 
-# Compiling once, quickly, suits a JVM that runs many small jobs for a few minutes.
-QUICK_JVM = {"spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"}
+# A JVM that runs small jobs for a few minutes should compile once, quickly. It also need not verify
+# Spark's classes, nor collect garbage each time that a few more of them are loaded.
+QUICK_JVM = {
+    "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC "
+    "-XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote -XX:MetaspaceSize=256m"
+}
 # How the names begin of the slowest tests that need no server. `make test` leaves them to
 # `make test-servers`, and keeps another case of each, or a test of the same code.
 THOROUGH = (

@@ -53,10 +53,10 @@ def test_an_installed_package_runs_the_job(call, tmp_path, way):
         call("pip", "wheel", "--no-deps", ROOT)
         [package] = tmp_path.glob("*.whl")
     install(call, package)
-    call("mfi", "run", "in.txt", "out", "--min-count=2", *QUICK)
-    assert published(tmp_path / "out") == ANSWER
     call("mfi", "run", "in.txt", "no-java", "--min-count=2", "--where=line != 'd'")
     assert published(tmp_path / "no-java") == ANSWER
+    call("mfi", "run", "in.txt", "out", "--min-count=2", *QUICK)
+    assert published(tmp_path / "out") == ANSWER
     call("mfi", "report", "out", "report.html")
 
 
