@@ -48,7 +48,7 @@ def parse(table: Table, settings: InputSettings) -> None:
     """Make a row of each record, from the table's column of raw lines."""
     source = _source(table)
     texts = uncoloured(table.cell(source).values.cast(pa.string()).fill_null(""))
-    table.extra.add(source)
+    table.extra |= {source} - set(settings.log.columns)
     lines = texts
     if table.modified is None:  # a value may be a whole record
         lines = pc.replace_substring_regex(texts, r"[\r\n](?s:.*)", "")
@@ -62,8 +62,9 @@ def parse(table: Table, settings: InputSettings) -> None:
     _count_strays(table, lines, is_start, settings)
     if settings.joins_lines:
         texts = _join(table, texts, lines, is_start, columns, settings)
-    columns["line"] = lambda: texts
-    columns.setdefault("exception", lambda: pc.extract_regex(texts, _EXCEPTION).flatten()[0])
+    columns.setdefault("line", lambda: texts)
+    if "exception" not in settings.log.columns:
+        columns["exception"] = partial(_exceptions, texts, columns.get("exception"))
     # A regular expression's `time` may be anything, such as a duration, unless it is --time.
     for name in columns.keys() & {settings.time or "", "time" if settings.log.example else ""}:
         columns[name] = partial(_times, table, name, columns[name], is_start, settings)
@@ -90,6 +91,12 @@ def _source(table: Table) -> str:
         f"--log-format reads a text column named line or value, and {table.subject} has "
         f"{excerpt(', '.join(table.names), 300)}; give the raw lines one of those names"
     )
+
+
+def _exceptions(texts: pa.Array, stated: Callable[[], pa.Array] | None) -> pa.Array:
+    """The first exception's class in each record, unless logfmt has a key for it."""
+    found = pc.extract_regex(texts, _EXCEPTION).flatten()[0]
+    return pc.coalesce(stated(), found) if stated else found
 
 
 def _count_strays(
@@ -204,7 +211,7 @@ def _logfmt(table: Table, lines: pa.Array, settings: InputSettings) -> tuple[np.
     is_start, (whole, pairs) = starts(lines, settings.log), logfmt_pairs(lines)
     table.flag(dict.fromkeys(np.flatnonzero(is_start & ~whole), UNCLOSED_QUOTE))
     pairs = pairs[is_start[pairs[:, 0]]]
-    codes, coded = distinct(stretches(lines, pairs[:, 1:3]))
+    codes, coded = distinct(pc.ascii_lower(stretches(lines, pairs[:, 1:3])))
     keys = {key: code for code, key in enumerate(coded.to_pylist())}
     if len(keys) > _MOST_KEYS and "*" in settings.fields:
         raise MfiError(
@@ -220,7 +227,7 @@ def _logfmt(table: Table, lines: pa.Array, settings: InputSettings) -> tuple[np.
         return _unescaped(stretches(lines, edges), lines, edges)
 
     table.sparse = True
-    columns: Columns = {key: partial(values, key) for key in keys}
+    columns: Columns = {key: partial(values, key) for key in keys if key != "line"}
     return is_start, columns | {name: partial(values, *all) for name, all in _ALIASES.items()}
 
 

@@ -19,7 +19,7 @@ _UNITS = r"[kmgtp]i?b|b|bytes?|[mnuµ]?s|(?:milli|micro|nano|m)?sec(?:ond)?s?|mi
 
 # In order. The texts are made distinct again after each stage, so the later ones see far fewer.
 _STAGES = (
-    [(r"[\r\n](?s:.*)|\x1b\[[\d;]*m|\x01", ""), (r"\d+", "0")],
+    [(r"[\r\n](?s:.*)|\x1b\[[\d;]*m|\x01", ""), (r"[a-f]*\d[\da-f]*", "0")],
     [
         (r"\.\.\.+", " ... "),
         # Quoted text, but for the verb of a request. An apostrophe inside a word opens none.
@@ -59,7 +59,7 @@ _STAGES = (
         (rf"\b(to|from|on|at|host|server) [a-z][\w-]*:{_V}", rf"\1 {_V}"),
         # Variable parts that stand together are one, however many there are.
         (r"\s+", " "),
-        (rf"{_V}(?:[ ,;:/\\|*+-]*(?:{_V}|\([ ,:{_V}]*\)|\[[ ,:{_V}]*\]))+", _V),
+        (rf"{_V}(?:[ ,;:/\\|*+-]*(?:{_V}|\([ ,:{_V}]*\)|\[[ ,:{_V}]*\]|\{{{_V}\}}))+", _V),
         (rf"""(["']{_V}["'])(?:,? ?["']{_V}["'])+""", r"\1"),
         (r"^ | $", ""),
         (_V, "<*>"),

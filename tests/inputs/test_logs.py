@@ -180,7 +180,7 @@ def test_records_with_no_date_take_their_files_unless_time_is_asked_for(inputs):
 def test_logfmt_has_quoted_values_and_several_names_for_the_usual_keys(inputs):
     lines = [
         r'ts=2025-03-01T09:30:00Z lvl=warn msg="a \"b\" c=d\\n" dir=C:\new empty= bare url=/a?b=1',
-        'time=1740821400.5 level=info message=up n=1 n=2 who="é"',
+        'time=1740821400.5 Level=info message=up n=1 N=2 line=7 exception=E who="é"',
     ]
     assert records(inputs, lines, "logfmt") == [
         {
@@ -193,6 +193,8 @@ def test_logfmt_has_quoted_values_and_several_names_for_the_usual_keys(inputs):
         {"time": NOON, "level": "info", "message": "up", "n": "2", "who": "é"},
     ]
     assert records(inputs, lines, "logfmt", fields="msg,who")[1] == {"time": NOON, "who": "é"}
+    whole = {"time": NOON, "line": lines[1], "exception": "E"}
+    assert records(inputs, lines, "logfmt", fields="line,exception")[1] == whole
     with pytest.raises(MfiError, match="no column 'woh'"):
         records(inputs, lines, "logfmt", fields="woh")
     with pytest.raises(MfiError, match="row 1: a quote is opened"):
