@@ -117,7 +117,7 @@ def test_without_dates_it_goes_by_windows_and_names_the_jobs_filters(tmp_path):
     assert page.sets("changes")[0] == [
         "error",
         "region=ap",
-    ] and "number 1 was taken at" in page.text("changes")
+    ] and "From snapshot 1 to snapshot 2 is from 20" in page.text("changes")
 
 
 def test_minutes_are_drawn_as_whole_hours(tmp_path):
