@@ -48,12 +48,15 @@ def _in_order(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
         yield chunk
 
 
-def computed(frame: DataFrame, check: Callable[[int], object] = int) -> DataFrame:
-    """Cache a result now, while the runner still holds its input. `check` gets its length."""
+def computed(
+    runner: CacheRunner, frame: DataFrame, check: Callable[[int], object] = int
+) -> DataFrame:
+    """Keep a result now, while the runner still holds its input. `check` gets its length."""
+    frame = runner.keep(frame)
     try:
         with task_errors():
-            check(frame.persist().count())
+            check(frame.count())
         return frame
     except BaseException:
-        frame.unpersist()
+        runner.let_go(frame)
         raise

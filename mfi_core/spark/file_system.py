@@ -9,8 +9,6 @@ from itertools import chain, groupby
 from typing import Any, BinaryIO, NamedTuple, Self
 
 import pyarrow.compute as pc
-from py4j.protocol import Py4JJavaError
-from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, DataFrameReader, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
@@ -28,6 +26,7 @@ from mfi_core.inputs.locations import (
     codec_of,
     name_of,
     only_spark_reads,
+    refuse_delta_parts,
 )
 from mfi_core.inputs.ranges import is_local, may_share
 from mfi_core.inputs.reading import ByteRange, TextReader, line_end, placed, read_range, read_ranges
@@ -35,6 +34,7 @@ from mfi_core.settings import InputSettings
 from mfi_core.spark import frames
 from mfi_core.spark.flows import SparkFlow, results_in
 from mfi_core.spark.hadoop import java_errors
+from mfi_core.spark.jvm import SPARK_ERRORS, is_connect
 from mfi_core.spark.runner import literally
 from mfi_core.store.files import local_path
 
@@ -48,6 +48,11 @@ class SparkFileSystem(FileSystem):
     def list(self, location: str, wanted: str | None = None) -> list[InputFile]:
         if local_path(location):
             return super().list(location, wanted)
+        if is_connect(self._spark):
+            raise MfiError(
+                f"{shown(location)} is a URL, which cannot be read over Spark Connect; give a "
+                "file on this machine, or join that table to the DataFrame yourself"
+            )
         reader = self._reader("binaryFile").options(
             **({"pathGlobFilter": wanted} if wanted else {})
         )
@@ -68,12 +73,13 @@ class SparkFileSystem(FileSystem):
                 "path", "length", F.unix_millis("modificationTime")
             )
             rows = listing.collect()
-        except (Py4JJavaError, PySparkException, OSError) as error:
+        except (*SPARK_ERRORS, OSError) as error:
             if "PATH_NOT_FOUND" in str(error):
                 return []
             raise MfiError(
                 f"cannot list {shown(location)}: {frames.first_sentence(error)}"
             ) from None
+        refuse_delta_parts((row[0] for row in rows), self.exists)
         return [
             InputFile(path, size, time, path[len(base) + 1 :] or name_of(path))
             for path, size, time in rows
@@ -130,7 +136,7 @@ class SparkFileSystem(FileSystem):
     def _load(self, reader: DataFrameReader, *paths: str) -> DataFrame:
         try:
             return reader.load(list(map(literally, paths)))
-        except (Py4JJavaError, PySparkException):
+        except SPARK_ERRORS:
             for path in paths:
                 if not self.exists(path):
                     raise ChangedMeanwhile(f"{shown(path)} went away; run again", path) from None
@@ -141,7 +147,7 @@ class SparkFileSystem(FileSystem):
         if whole.kind not in TEXT_KINDS:
             try:
                 frame = self._load(self._reader(whole.kind).options(**settings.option), path)
-            except (Py4JJavaError, PySparkException) as error:
+            except SPARK_ERRORS as error:
                 raise MfiError(f"--format {whole.kind}: {frames.first_sentence(error)}") from None
             return frames.tables(frame, shown(whole.file.path), settings).map(
                 partial(_placed, whole, settings)

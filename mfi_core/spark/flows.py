@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
-from pyspark import SparkFiles, TaskContext
+import pyspark
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
@@ -24,6 +24,7 @@ from mfi_core.flow.pieces import damaged_piece
 from mfi_core.flow.runner import RESULT, Chunk, Stage, past_side_outputs, task_number
 from mfi_core.flow.saved import DATA
 from mfi_core.flow.spill import Spill
+from mfi_core.spark.jvm import is_connect
 
 CHUNK_FRAME = from_arrow_schema(CHUNK_ROWS)
 SPILL = "spark.mfi.spill"  # "true" only where all tasks run on the driver's machine
@@ -87,11 +88,11 @@ class SparkFlow(NamedTuple):
 @contextmanager
 def _spill_folder(spark: SparkSession) -> Iterator[None]:
     """For the tasks of one job. It lies among Spark's files, which the JVM clears after a kill."""
-    if spark.conf.get(SPILL, None) != "true":
+    if is_connect(spark) or spark.conf.get(SPILL, None) != "true":
         yield
         return
     with TemporaryDirectory(
-        dir=SparkFiles.getRootDirectory(), ignore_cleanup_errors=True
+        dir=pyspark.SparkFiles.getRootDirectory(), ignore_cleanup_errors=True
     ) as folder:
         spark.sparkContext.setLocalProperty(_FOLDER, folder)
         try:
@@ -115,10 +116,26 @@ def task_errors() -> Iterator[None]:
     except Exception as error:
         if ours := _OUR_ERROR.search(str(error)):
             name, *arguments = json.loads(bytes.fromhex(ours[1]))
-            raise getattr(errors, name)(*arguments) from None
+            raise getattr(errors, name, errors.MfiError)(*arguments) from None
+        if "No module named 'mfi_core'" in str(error):
+            raise errors.MfiError(
+                "Spark's Python workers cannot import mfi_core; install this version of "
+                "spark-mfi on every machine of the cluster"
+            ) from None
         if (piece := re.search(rf"{DATA}/[\w-]+", str(error))) and _CORRUPT.search(str(error)):
             raise damaged_piece(piece[0]) from error
         raise
+
+
+@contextmanager
+def errors_as_text() -> Iterator[None]:
+    """In a process of Spark's, put our errors in the form that `task_errors` reads."""
+    try:
+        yield
+    except errors.MfiError as error:
+        path = [error.path] if isinstance(error, errors.FileError) else []
+        text = json.dumps([type(error).__name__, str(error), *path])
+        raise RuntimeError(f"{error}\nmfi-error {text.encode().hex()}\n") from None
 
 
 def _results_alone(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
@@ -132,7 +149,7 @@ def _task(
     spills: bool,
     batches: Iterable[pa.RecordBatch],
 ) -> Iterator[pa.RecordBatch]:
-    context = TaskContext.get()
+    context = pyspark.TaskContext.get()
     task_number.set(context.partitionId() if context else 0)
     folder = context and context.getLocalProperty(_FOLDER)
     pack, unpack = ((spill := Spill(folder)).pack, spill.unpack) if folder else (None, None)
@@ -143,7 +160,7 @@ def _task(
         chunks = (
             c for batch in batches for c in chunks_in(batch, stored=False, unpack_body=unpack)
         )
-    try:
+    with errors_as_text():
         for stage in stages:
             chunks = iter(stage(chunks))
         for chunk in chunks:
@@ -151,10 +168,6 @@ def _task(
                 yield as_row(chunk, pack if spills else None)
             elif chunk.partition >= 0:
                 yield chunk.body
-    except errors.MfiError as error:
-        path = [error.path] if isinstance(error, errors.FileError) else []
-        text = json.dumps([type(error).__name__, str(error), *path])
-        raise RuntimeError(f"{error}\nmfi-error {text.encode().hex()}") from None
     _spare_the_collector()
 
 

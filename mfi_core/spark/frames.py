@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import Any
 
-from py4j.protocol import Py4JJavaError
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
@@ -13,9 +13,11 @@ from mfi_core.inputs.advice import excerpt
 from mfi_core.inputs.typed_tables import table_of
 from mfi_core.settings import InputSettings
 from mfi_core.spark.flows import SparkFlow
+from mfi_core.spark.jvm import Py4JJavaError, is_connect
 
 _BYTES_PER_ITEM = 8
 _UNKNOWN_SIZE = 1 << 50  # Spark's estimate is then the largest number it has
+_SIZE = re.compile(r"sizeInBytes=([\d.E+]+) ([BKMGTPE])")  # the first is that of the whole plan
 
 
 def tables(frame: DataFrame, subject: str, settings: InputSettings) -> SparkFlow:
@@ -35,7 +37,12 @@ def _tables(names: Sequence[str], subject: str, chunks: Iterator[Chunk]) -> Iter
 
 def items_in(frame: DataFrame) -> int:
     """Roughly, by Spark's estimate of its bytes; 0 where it has none."""
-    size = int(str(frame._jdf.queryExecution().optimizedPlan().stats().sizeInBytes()))
+    if is_connect(frame.sparkSession):
+        explained: Any = frame._explain_string  # `explain` would print it
+        told = _SIZE.search(explained(mode="cost"))
+        size = int(float(told[1]) * 1024 ** "BKMGTPE".index(told[2])) if told else 0
+    else:
+        size = int(str(frame._jdf.queryExecution().optimizedPlan().stats().sizeInBytes()))
     return size // _BYTES_PER_ITEM if size < _UNKNOWN_SIZE else 0
 
 

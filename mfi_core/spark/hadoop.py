@@ -6,12 +6,12 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 from uuid import uuid4
 
-from py4j.protocol import Py4JError
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from mfi_core.errors import MfiError
 from mfi_core.flow.saved import Entry, Files
+from mfi_core.spark.jvm import Py4JError, is_connect
 from mfi_core.store.files import LocalFiles, local_path
 from mfi_core.store.lease import lease
 
@@ -33,7 +33,7 @@ def open_files(spark: SparkSession, location: str) -> Files:
     path = local_path(location)
     if path is None:
         return HadoopFiles(spark, location)
-    default = _configuration(spark).get("fs.defaultFS", "file:///")
+    default = "file:" if is_connect(spark) else _configuration(spark).get("fs.defaultFS", "file:")
     if not (default.startswith("file:") or location.startswith("file:")):
         raise MfiError(
             f"{location} could be on this machine or on {default}, the default file system; "
@@ -48,6 +48,12 @@ class HadoopFiles:
     root = None
 
     def __init__(self, spark: SparkSession, location: str) -> None:
+        if is_connect(spark):
+            raise MfiError(
+                "over Spark Connect OUTPUT cannot be a URL; give the path of a folder that the "
+                "server and its executors have mounted, such as /Volumes/... on Databricks, "
+                "or run the job with spark-submit"
+            )
         jvm: Any = spark._jvm
         self.location = location.rstrip("/")
         self._path_class = jvm.org.apache.hadoop.fs.Path

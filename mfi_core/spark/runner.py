@@ -3,19 +3,23 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import pyarrow as pa
+from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
+from mfi_core.errors import MfiError
 from mfi_core.flow import pieces
 from mfi_core.flow.runner import ASIDE, RESULT, Aside, Chunk, ExportFormat
 from mfi_core.flow.saved import Files, Saved, piece_name, size
 from mfi_core.flow.stored import StoringRunner
 from mfi_core.spark.flows import CHUNK_FRAME, SparkFlow, results_in, task_errors
+from mfi_core.spark.java import check_arrow
+from mfi_core.spark.jvm import check_version, is_connect
 
 _VALUES_PER_TASK = 16
 _STRICT = {
@@ -43,11 +47,20 @@ class SparkTasks:
     task_items = 1 << 25  # about 1 GB of Python memory
 
     def __init__(self, spark: SparkSession) -> None:
+        check_arrow(spark)
+        check_version(spark)
         self.spark = spark
 
     @property
     def parallelism(self) -> int:
+        if is_connect(self.spark):
+            return self._server_parallelism
         return self.spark.sparkContext.defaultParallelism
+
+    @cached_property
+    def _server_parallelism(self) -> int:
+        """By default a range has that many partitions."""
+        return int(self.spark.range(1 << 16).select(F.spark_partition_id()).tail(1)[0][0]) + 1
 
     def distribute(self, bodies: Sequence[Any]) -> SparkFlow:
         if not bodies:
@@ -72,7 +85,7 @@ def _shares(bodies: Sequence[Any], tasks: int, chunks: Iterator[Chunk]) -> Itera
 
 
 class CacheRunner(SparkTasks):
-    """Saves in Spark's cache, until `release`."""
+    """Saves with `keep`, until `release`."""
 
     def __init__(self, spark: SparkSession) -> None:
         super().__init__(spark)
@@ -87,7 +100,7 @@ class CacheRunner(SparkTasks):
     def save(self, flow: SparkFlow, kind: str) -> tuple[Saved, list[Any]]:
         name, frame = piece_name(kind), flow.fused()
         assert frame is not None
-        self._cached[name] = frame.persist()
+        self._cached[name] = frame = self.keep(frame)
         return Saved(name=name, bytes=0), results_in(frame.where(F.col("part") == RESULT))
 
     def put(self, value: Any, kind: str) -> Saved:
@@ -96,9 +109,47 @@ class CacheRunner(SparkTasks):
     def get(self, saved: Saved) -> Any:
         raise KeyError(saved.name)
 
+    def keep(self, frame: DataFrame) -> DataFrame:
+        """The same rows, for actions that do not read the input again.
+
+        Over Connect `persist` may be refused. Where it is not, each action resolves its plan anew,
+        so a new seed or a replaced view would miss the cache, and silently give other rows.
+        """
+        if not is_connect(self.spark):
+            return frame.persist()
+        with task_errors():
+            return frame.localCheckpoint() if self._may_checkpoint else _through_client(frame)
+
+    def let_go(self, frame: DataFrame) -> None:
+        """A Connect server frees a checkpoint once the client has no DataFrame that uses it."""
+        if not is_connect(self.spark):
+            frame.unpersist()
+
     def release(self) -> None:
         while self._cached:
-            self._cached.popitem()[1].unpersist()
+            self.let_go(self._cached.popitem()[1])
+
+    @cached_property
+    def _may_checkpoint(self) -> bool:
+        try:
+            self.spark.range(0).localCheckpoint(eager=False)
+        except PySparkException:
+            return False
+        return True
+
+
+def _through_client(frame: DataFrame) -> DataFrame:
+    """The last resort, for a server that keeps nothing. Spark bounds the size of what it sends."""
+    try:
+        return frame.sparkSession.createDataFrame(frame.toArrow(), frame.schema)
+    except PySparkException as error:
+        if "spark.driver.maxResultSize" not in str(error):
+            raise
+        raise MfiError(
+            "this server refuses localCheckpoint, so the data has to pass through the client, and "
+            "it is larger than spark.driver.maxResultSize; use mfi_core.spark.start with "
+            "follow=False, which keeps it in OUTPUT"
+        ) from None
 
 
 class SparkRunner(SparkTasks, StoringRunner):

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from py4j.protocol import Py4JJavaError
-from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.streaming import StreamingQuery
 
@@ -13,6 +11,7 @@ from mfi_core.inputs.locations import catalog_name
 from mfi_core.job.commits import Window
 from mfi_core.settings import Settings
 from mfi_core.spark import delta, frames
+from mfi_core.spark.jvm import SPARK_ERRORS
 from mfi_core.store.writer import Store
 
 
@@ -43,7 +42,7 @@ class FormatSource(FrameSource):
         self._spark, self._location, self.settings = spark, location, settings
         try:
             super().__init__(self._load(spark.readStream), settings, shown(location))
-        except (Py4JJavaError, PySparkException) as error:
+        except SPARK_ERRORS as error:
             cause = f"cannot read {shown(location)}: {frames.first_sentence(error)}"
             raise MfiError(delta.if_missing(error, cause)) from None
 

@@ -1,15 +1,13 @@
-"""The query over a source with offsets. It makes Spark's at-least-once batches exactly once."""
+"""The query over a source with offsets, from its start to its last snapshot."""
 
 import os
-import re
 import threading
 from contextlib import ExitStack, suppress
 from functools import partial
-from typing import Any
+from typing import Any, cast
 from weakref import WeakValueDictionary
 
-from py4j.protocol import Py4JJavaError
-from pyspark.errors import PySparkException, StreamingQueryException
+from pyspark.errors import StreamingQueryException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.streaming import StreamingQuery
 
@@ -18,21 +16,22 @@ from mfi_core.inputs.preparing import Preparer
 from mfi_core.inputs.rewritten_sql import with_rewritten_sql
 from mfi_core.job.progress import Progress
 from mfi_core.settings import Settings
-from mfi_core.settings.base import seconds
 from mfi_core.spark.file_system import SparkFileSystem
-from mfi_core.spark.frames import first_sentence
 from mfi_core.spark.hadoop import open_files
 from mfi_core.spark.jobs import spark_job
+from mfi_core.spark.jvm import SPARK_ERRORS, check_version, is_connect
+from mfi_core.spark.micro_batches import (
+    batches_to,
+    check_checkpoint,
+    check_readable,
+    misfit,
+    take_once,
+)
+from mfi_core.spark.remote_stream import RemoteStream
 from mfi_core.spark.sources import FrameSource
-from mfi_core.store.layout import CHECKPOINT
 from mfi_core.store.writer import Store, open_store
 
 _queries: WeakValueDictionary[str, "JobQuery"] = WeakValueDictionary()
-# The classes that read Spark's checkpoint, as the stack trace of a failure names them.
-_CHECKPOINT_READERS = re.compile(
-    r"(MetadataLog|StreamLog|OffsetSeqLog|CommitLog|StreamMetadata)\$?\.(get|read|deserialize|verify)"
-    r"|\.populateStartOffsets|STREAMING_CHECKPOINT|MISSING_METADATA_FILE"
-)
 
 
 def start(stream: DataFrame, output: str | os.PathLike[str], **settings: Any) -> StreamingQuery:
@@ -49,17 +48,23 @@ def start(stream: DataFrame, output: str | os.PathLike[str], **settings: Any) ->
     if checked.master or checked.conf:
         raise MfiError("start uses the DataFrame's session; set master and conf when you build it")
     spark = stream.sparkSession
-    source = FrameSource(stream, checked)
+    check_version(spark)
     files = open_files(spark, os.fspath(output))
-    if (earlier := _queries.get(files.url(""))) and not earlier.isActive:
+    if (earlier := _queries.get(files.url(""))) and earlier.is_closing():
         earlier.join()
+    running: Stream | RemoteStream
     with ExitStack() as stack:
-        store = stack.enter_context(
-            open_store(files, checked, partial(with_rewritten_sql, checked))
-        )
-        running = Stream(spark, source, store, checked, Progress())
-        _queries[files.url("")] = query = JobQuery(running, stack.pop_all())
-    return query
+        if is_connect(spark):
+            running = RemoteStream(stream, files, checked)
+        else:
+            store = stack.enter_context(
+                open_store(files, checked, partial(with_rewritten_sql, checked))
+            )
+            running = Stream(spark, FrameSource(stream, checked), store, checked, Progress())
+        # Classic Spark and Connect each have a class of queries, with no base in common.
+        kind = type("JobQuery", (JobQuery, type(running.query)), {})
+        _queries[files.url("")] = query = kind(running, stack.pop_all())
+    return cast(StreamingQuery, query)
 
 
 class Halted(Exception):
@@ -86,35 +91,20 @@ class Stream:
         self._failure: Exception | None = None
 
         manifest = store.manifest
-        if manifest.state.windows and manifest.files.tail:
-            raise MfiError("OUTPUT was built from files, and this INPUT is not; use a new OUTPUT")
-        if manifest.query and settings.new_checkpoint:
-            raise MfiError(
-                "--new-checkpoint would count this input twice, because only the checkpoint knows "
-                "how far it was read; restore OUTPUT from a backup, or use a new one"
-            )
-        # Without that entry Spark would cut the last batch anew, and we would skip it unseen.
-        if manifest.query and not store.files.list(f"{CHECKPOINT}/offsets/{manifest.batches - 1}"):
-            raise self._misfit("is lost, or is older or newer than the state")
-        if manifest.query and store.files.list(f"{CHECKPOINT}/commits/{manifest.batches}"):
-            raise self._misfit("is newer than the state")
+        check_checkpoint(store, settings)
         source.check(store, None, read=False)
-        batches = source.stream.writeStream.foreachBatch(self._on_batch)
-        if not settings.follow:
-            batches = batches.trigger(availableNow=True)
-        elif settings.trigger:
-            batches = batches.trigger(processingTime=f"{seconds(settings.trigger)} seconds")
+        batches = batches_to(self._on_batch, source.stream, store.files, settings)
         self._job.resume()
         with self._busy:
             try:
-                self.query = batches.start(checkpointLocation=store.files.url(CHECKPOINT))
-            except (Py4JJavaError, PySparkException) as error:
+                self.query = batches.start()
+            except SPARK_ERRORS as error:
                 self._check_readable(error)
                 raise
             self._stopping = manifest.query not in (None, str(self.query.id))
         if self._stopping:
             self.query.stop()
-            raise self._misfit("belongs to another job")
+            raise misfit(store.files, "belongs to another job")
 
     def stop(self) -> None:
         """Let the window at hand commit, and take no other."""
@@ -130,8 +120,8 @@ class Stream:
         except StreamingQueryException as error:
             # Spark wraps the callback's exception in thirty lines, and loses its type.
             if self._failure is None and not self._stopping:
-                self._check_readable(error)
                 self._check_source()
+                self._check_readable(error)
                 raise
         except MfiError:
             self.stop()
@@ -139,7 +129,7 @@ class Stream:
         finally:
             # A window can outlive the JVM, and nothing may be cleaned up until it has committed.
             self._halt()
-        if isinstance(self._failure, Py4JJavaError | PySparkException):
+        if isinstance(self._failure, SPARK_ERRORS):
             self._check_source()
         if self._failure:
             raise self._failure
@@ -152,55 +142,29 @@ class Stream:
 
     def _on_batch(self, batch: DataFrame, number: int) -> None:
         with self._busy:
+            if self._stopping:
+                raise Halted
             try:
-                self._take(batch, number)
-            except Halted:
-                raise
+                query, check = str(self.query.id), self._check_source
+                take_once(self._job, self._source, self._preparer, batch, number, query, check)
             except Exception as error:
                 self._failure = error
                 raise
-
-    def _take(self, batch: DataFrame, number: int) -> None:
-        manifest, query = self._store.manifest, str(self.query.id)
-        if self._stopping:
-            raise Halted
-        self._store.check()
-        if number > manifest.batches:
-            raise self._misfit("is newer than the state")
-        if number < manifest.batches:
-            # Committed by us, but the run ended before Spark noted it. Operators that keep a
-            # state, such as dropDuplicates, must still see every row.
-            batch.write.format("noop").mode("overwrite").save()
-            return
-
-        def position(_results: object) -> dict[str, Any]:
-            self._check_source(read=True)
-            return {"query": query, "batches": number + 1}
-
-        self._check_source()
-        self._job.take(self._source.window(batch), self._preparer, position)
 
     def _check_source(self, read: bool = False) -> None:
         if notice := self._source.check(self._store, self.query, read):
             self._progress.notice(notice)
 
     def _check_readable(self, error: Exception) -> None:
-        trace = f"{error} {getattr(error, '_stackTrace', '')} {getattr(error, 'stackTrace', '')}"
-        if self._store.manifest.query and _CHECKPOINT_READERS.search(trace):
-            raise self._misfit(f"is corrupt or incomplete ({first_sentence(error)})") from None
-
-    def _misfit(self, fault: str) -> MfiError:
-        return MfiError(
-            f"the checkpoint {self._store.files.location}/{CHECKPOINT} {fault}; "
-            "restore all of OUTPUT from one backup, or use a new OUTPUT"
-        )
+        if self._store.manifest.query:
+            check_readable(self._store.files, error)
 
 
-class JobQuery(StreamingQuery):
-    """A query that, however it ends, takes its last snapshot and unlocks OUTPUT."""
+class JobQuery:
+    """A mix-in: however the query ends, it takes its last snapshot and unlocks OUTPUT."""
 
-    def __init__(self, stream: Stream, held: ExitStack) -> None:
-        super().__init__(stream.query._jsq)
+    def __init__(self, stream: Stream | RemoteStream, held: ExitStack) -> None:
+        vars(self).update(vars(stream.query))
         self._stream = stream
         self._error: Exception | None = None
         self._closer = threading.Thread(target=self._close, args=(held,), daemon=True)
@@ -214,8 +178,8 @@ class JobQuery(StreamingQuery):
 
     def processAllAvailable(self) -> None:
         with suppress(StreamingQueryException):
-            super().processAllAvailable()
-        if not self.isActive:
+            self._stream.query.processAllAvailable()
+        if not self._stream.query.isActive:
             self.awaitTermination()
 
     def stop(self) -> None:
@@ -228,6 +192,9 @@ class JobQuery(StreamingQuery):
         """Wait until OUTPUT is unlocked, and say whether it is."""
         self._closer.join(timeout)
         return not self._closer.is_alive()
+
+    def is_closing(self) -> bool:
+        return self._closer.is_alive() and not self._stream.query.isActive
 
     def _close(self, held: ExitStack) -> None:
         try:

@@ -6,7 +6,6 @@ all. So nothing is lost or doubled by a kill between the job's commit and the ta
 
 import re
 
-from py4j.protocol import Py4JJavaError
 from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
@@ -16,6 +15,7 @@ from mfi_core.job.progress import Progress, counted
 from mfi_core.settings.job import quoted_table
 from mfi_core.spark import delta
 from mfi_core.spark.frames import first_sentence
+from mfi_core.spark.jvm import SPARK_ERRORS
 from mfi_core.spark.runner import literally
 from mfi_core.store.journal import damaged
 from mfi_core.store.layout import snapshot_name
@@ -46,7 +46,7 @@ class SnapshotTable:
             if not self._opened:
                 self._open()
             self._append_missing(Output(self._store.files, self._store.committed))
-        except (Py4JJavaError, PySparkException) as error:
+        except SPARK_ERRORS as error:
             cure = "check the name and your rights, and the next run appends what the table lacks"
             cause = delta.if_missing(error, f"{first_sentence(error)}; {cure}")
             raise MfiError(f"--to-table {self._name}: {cause}") from None

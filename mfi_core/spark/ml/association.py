@@ -70,7 +70,9 @@ def rules(
 
         # A rule is judged against all others, so one task takes the itemsets, still as ranks.
         flow: Any = answer._replace(itemsets=answer.itemsets.shuffle(1)).batches()
-        return computed(runner.frame(flow.map(partial(_at_once, listed)), listed([]).schema))
+        return computed(
+            runner, runner.frame(flow.map(partial(_at_once, listed)), listed([]).schema)
+        )
 
 
 def _at_once(listed: Callable[..., pa.Table], chunks: Iterator[Chunk]) -> Iterator[Chunk]:

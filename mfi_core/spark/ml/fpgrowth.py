@@ -24,6 +24,7 @@ from mfi_core.flow.runner import Stage
 from mfi_core.settings import MiningSettings
 from mfi_core.spark.batch import computed, runner_for
 from mfi_core.spark.flows import SparkFlow
+from mfi_core.spark.jvm import is_connect
 from mfi_core.spark.ml import tasks
 from mfi_core.spark.ml.tasks import HAS_TREE, TREE
 
@@ -55,6 +56,9 @@ class _SharedParams(_FPGrowthParams, DefaultParamsReadable, DefaultParamsWritabl
 
     def setPredictionCol(self, value: str) -> Self:
         return self._set(predictionCol=value)
+
+    def write(self) -> DefaultParamsWriter:
+        return _ParamsWriter(self)
 
     def _checked_items(self, df: DataFrame) -> T.ArrayType:
         """The type of the items' column, once the parameters are known to suit `df`."""
@@ -123,7 +127,7 @@ class FPGrowth(Estimator["FPGrowthModel"], _SharedParams):
             columns = [T.StructField("freq", T.LongType(), False)]
             sets = _typed(found, partial(tasks.itemsets, answer.labels), ["items"], items, columns)
             try:
-                model = FPGrowthModel(computed(sets, answer.checked), answer.transactions)
+                model = FPGrowthModel(computed(runner, sets, answer.checked), answer.transactions)
             except TooManyItemsets:
                 raise TooManyItemsets(
                     f"there are over {answer.limit:,} itemsets; give a higher minSupport"
@@ -193,7 +197,16 @@ class FPGrowthModel(Model, _SharedParams):
         return _ModelReader(cls)
 
 
-class _ModelWriter(DefaultParamsWriter):
+class _ParamsWriter(DefaultParamsWriter):
+    def _handleOverwrite(self, path: str) -> None:
+        """MLlib deletes the folder through the JVM. Without one, writing no rows empties it."""
+        if is_connect(self.sparkSession):
+            self.sparkSession.range(0).write.mode("overwrite").json(path)
+        else:
+            super()._handleOverwrite(path)
+
+
+class _ModelWriter(_ParamsWriter):
     instance: FPGrowthModel
 
     def saveImpl(self, path: str) -> None:

@@ -52,11 +52,11 @@ def mine(df: DataFrame, *, without: Items = None, **options: Any) -> DataFrame:
             )
             flow = answer.batches().map(partial(_matching, wanted))
             if wanted.top is None:
-                return computed(runner.frame(flow, answer.schema), answer.checked)
+                return computed(runner, runner.frame(flow, answer.schema), answer.checked)
             leaders = flow.map(partial(_leading, wanted, answer.schema)).run()
             table = pa.concat_tables([answer.schema.empty_table(), *leaders])
         table = wanted.apply(table).replace_schema_metadata().combine_chunks()
-        return computed(runner.frame(runner.distribute(table.to_batches()), table.schema))
+        return computed(runner, runner.frame(runner.distribute(table.to_batches()), table.schema))
 
 
 def _matching(wanted: Listing, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
