@@ -29,7 +29,7 @@ class Run:
     placement: Placement
 
     def run(self, store: Store) -> None:
-        before = store.manifest
+        before, self.settings = store.manifest, store.settings
         try:
             if self.placement.reads_through_spark:
                 self._spark()

@@ -54,7 +54,8 @@ class Job:
         deliver: Callable[[], None] = lambda: None,
     ) -> None:
         self.runner, self.store = runner, store
-        self._settings, self._progress, self._deliver = settings, progress, deliver
+        self._settings = settings.model_copy(update={"pane": store.settings.pane})
+        self._progress, self._deliver = progress, deliver
         self._too_many: TooManyItemsets | None = None  # why the latest window has no snapshot
 
     def resume(self) -> None:

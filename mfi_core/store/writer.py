@@ -51,9 +51,9 @@ class Store:
     def __init__(self, files: Files, settings: Settings, upgraded: Upgrade = dict) -> None:
         """Reads and checks, and writes nothing until `begin`."""
         self.files = files
-        self._settings = settings
         self._begun, self._watched = False, now()
         self._recent = _read_manifests(files)
+        self.settings = settings = _with_pane(settings, self._recent)
         self._stored = files.read(layout.manifest_name(self._last)) if self._recent else b""
         mining = MiningSettings(**{n: getattr(settings, n) for n in MiningSettings.model_fields})
         self.manifest = Manifest(mining=mining, input=settings.meaning())
@@ -121,8 +121,8 @@ class Store:
     def amend(self, **changes: Any) -> None:
         """Change what the next commit will carry."""
         manifest = self.manifest.model_copy(update=changes)
-        if manifest.snapshot and self._settings.keep_snapshots:
-            first = manifest.snapshot.number - self._settings.keep_snapshots + 1
+        if manifest.snapshot and self.settings.keep_snapshots:
+            first = manifest.snapshot.number - self.settings.keep_snapshots + 1
             manifest = manifest.model_copy(update={"first_kept": max(first, manifest.first_kept)})
         self.manifest = manifest
 
@@ -262,6 +262,17 @@ def _question(mining: MiningSettings) -> dict[str, Any]:
 
 def _names(manifest: Manifest) -> set[str]:
     return {saved.name for saved in manifest.saved()} | set(manifest.staged.values())
+
+
+def _with_pane(settings: Settings, recent: list[Manifest]) -> Settings:
+    """Records get panes of a minute, so that `diff` can ask for any recent stretch."""
+    if settings.pane or not settings.time:
+        return settings
+    if recent and recent[-1].state.windows:  # an OUTPUT keeps the panes that it has
+        by_minute = recent[-1].mining.pane == "1m"
+    else:
+        by_minute = bool(settings.fields) and not (settings.transaction or settings.last)
+    return settings.model_copy(update={"pane": "1m"}) if by_minute else settings
 
 
 def _read_manifests(files: Files) -> list[Manifest]:

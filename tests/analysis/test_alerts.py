@@ -198,11 +198,21 @@ def test_a_snapshot_is_compared_with_what_the_next_one_added(tmp_path, mode):
         assert not len(diff(out, 1, 2, significant=True))
 
 
+@pytest.mark.parametrize(("first", "pane"), [([], "1m"), (["--pane=1d"], "1d")])
+def test_records_get_panes_of_a_minute_unless_their_output_has_others(tmp_path, first, pane):
+    (tmp_path / "in").mkdir()
+    job = ["run", tmp_path / "in", tmp_path / "out", "--fields=x", "--time=t", "--min-count=1"]
+    for hour, options in enumerate([first, []]):
+        (tmp_path / f"in/{hour}.csv").write_text(f"x,t\n{hour},2025-01-0{hour + 1}T00:00:00\n")
+        assert not mfi(*job, *options).status
+    assert facts_of(diff(tmp_path / "out", last=pane))["transactions"] == [1, 1]
+
+
 def test_cron_gets_status_3_from_either_runner(tmp_path, runner_options):
     table, culprit = log(8, "cause", hours=4)
     pq.write_table(table, tmp_path / "log.parquet")
     out, fields = tmp_path / "out", ",".join(table.column_names[:-1])
-    job = ["--fields", fields, "--time=ts", "--pane=1m", "--by=f0", "--min-support=20%"]
+    job = ["--fields", fields, "--time=ts", "--by=f0", "--min-support=20%"]
     assert not mfi("run", tmp_path / "log.parquet", out, *job, *runner_options).status
     alert = ["diff", out, "--last=1h", "--significant", "--exit-code", "--json"]
     status, rows, _ = mfi(*alert, *runner_options)
