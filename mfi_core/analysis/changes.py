@@ -162,8 +162,11 @@ def _significant(
     remark, itemsets = _lack(sides), _no_sets(sides[0])
     if not remark:
         size = wanted.max_size or max(wanted.min_size or 0, SHORT_SET)
+        # A group's column may be a field too, and that item's change is no news.
+        labels = tuple("=".join(each.scope.group) for each in sides if each.scope.group)
+        searched = [each.narrowed(each.name, without=labels) for each in sides] if labels else sides
         itemsets = _distinct(
-            [t for s in sides for t in _tried(s, sum(totals), size, has_threshold)]
+            [t for s in searched for t in _tried(s, sum(totals), size, has_threshold)]
         )
     old, new = (each.tally(itemsets) for each in sides)
     table = _changes(itemsets, old, new)

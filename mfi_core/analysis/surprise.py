@@ -16,6 +16,7 @@ from mfi_core.analysis.levels import Level, encode, levels, united
 FALSE_ALARM = 0.02  # the chance that two samples of one stream give any row
 MOST_WEIGHED = 500  # changes that are weighed against one another; the cost is its square
 _FEW = 50  # transactions; a rate among fewer is filled up with the usual rate
+_HARDLY_SEEN = 10  # transactions; fewer do not show what a set comes with
 _CLEAR = math.log(1000)  # the surprise of a single test that leaves little doubt
 _A_PART, _NEARLY_ALL = 0.2, 0.8  # of a set's change
 
@@ -176,10 +177,16 @@ def _beyond_earlier(
     excess = _excess(counts, totals)
     left, unexplained, surprise, row = excess.copy(), excess.copy(), surprise_of(counts, totals), 0
     while row < len(both):
-        slopes = covariance[row] / max(covariance[row, row], 0.25)  # 0 if the earlier add up to it
+        variance = max(covariance[row, row], 0.25)  # it is 0 if the earlier sets add up to this
+        slopes = covariance[row] / variance
+        if counts[:, row].min() < _HARDLY_SEEN:
+            # A new version is in every later row, and so would explain anything. Such a set
+            # explains only those that it holds, implies or crowds out.
+            with_it = shared[row] / both[row]
+            slopes *= (shared[row] == both) | (with_it >= _NEARLY_ALL) | (with_it == 0)
         explained = slopes * left[row]
         left -= explained
-        covariance -= np.outer(slopes, covariance[row])
+        covariance -= np.outer(slopes, slopes) * variance
         # Any two items of a shop meet in its large baskets, so a slight overlap explains nothing.
         unexplained -= explained * (explained * excess >= _A_PART * excess**2)
         fitted = counts[1] - unexplained * (unexplained * excess > 0)

@@ -16,6 +16,7 @@ from mfi_core.analysis.source import ask
 from tests.analysis.logs import FAULTS, HOUR, log, mined
 from tests.analysis.streams import NEW_YEAR, daily, miner_of, sets
 from tests.jobs import MODES, flags, mfi, write_baskets
+from tests.pages import run_page
 
 ALERT = {"last": "1h", "against": "24h", "significant": True}
 DAYS = "2025-01-01", "2025-01-02"
@@ -86,9 +87,21 @@ def test_two_items_that_rose_apart_explain_their_pair():
     assert table["surprise"][0].as_py() > table["surprise"][1].as_py()
 
 
-def test_a_new_item_explains_its_companion():
+def test_a_new_item_explains_the_sets_that_hold_it():
     after = baskets(2, 3600) + [row + "z" for row in baskets(3, 400, a=0.6)]
-    assert sets(significant(baskets(1), after)) == ["z"]
+    assert [row for row in sets(significant(baskets(1), after)) if "z" in row] == ["z"]
+
+
+def test_a_seasonal_item_explains_the_rise_of_its_companion():
+    before, after = (
+        baskets(n, 4000 - n) + [row + "z" for row in baskets(n + 1, n, a=0.6)] for n in (100, 1200)
+    )
+    assert sets(significant(before, after)) == ["z"]
+
+
+def test_a_new_version_in_every_row_does_not_hide_the_errors():
+    before, after = baskets(1, u=1, x=0.005), baskets(2, v=1, x=0.05)
+    assert sets(significant(before, after)) == ["v", "x"]
 
 
 def test_a_pair_can_change_while_its_items_do_not():
@@ -208,6 +221,11 @@ def test_records_get_panes_of_a_minute_unless_their_output_has_others(tmp_path, 
     assert facts_of(diff(tmp_path / "out", last=pane))["transactions"] == [1, 1]
 
 
+@pytest.mark.parametrize(
+    "runner_options",
+    ["threads", pytest.param("spark", marks=[pytest.mark.spark, pytest.mark.servers])],
+    indirect=True,
+)
 def test_cron_gets_status_3_from_either_runner(tmp_path, runner_options):
     table, culprit = log(8, "cause", hours=4)
     pq.write_table(table, tmp_path / "log.parquet")
@@ -219,4 +237,9 @@ def test_cron_gets_status_3_from_either_runner(tmp_path, runner_options):
     assert (status, json.loads(rows.splitlines()[0])["items"]) == (3, culprit)
     assert mfi(*alert, "--only=vanished") == mfi(*alert, "--group=f0=0") == (0, "", "")
     assert mfi(*alert, "--group", culprit[0]).status == 3
-    assert mfi(*alert, "f0=0", culprit[0]).status == 3
+    rows = mfi(*alert, "f0=0", culprit[0]).out
+    assert json.loads(rows.splitlines()[0])["items"] == culprit[1:]
+
+
+def test_the_page_on_alerts_prints_what_it_shows(tmp_path):
+    assert run_page("docs/alerts.md", tmp_path) == 7
