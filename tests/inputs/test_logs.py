@@ -324,6 +324,7 @@ def test_a_kafka_value_is_one_record():
     assert chunk.body.cell("kafka_offset").values.to_pylist() == [4, 5]
 
 
+@pytest.mark.servers
 def test_a_spark_dataframes_lines_are_read_as_a_log(spark):
     from mfi_core.spark import mine
 

@@ -81,6 +81,7 @@ def test_a_trace_that_goes_on_just_before_a_rotation_joins_its_record():
     assert counts() == expected(["a", "b\n\tat f", "c"])
 
 
+@pytest.mark.servers
 def test_a_forgotten_record_stays_forgotten_when_its_trace_goes_on():
     append("in/app.log", written(["a"]).replace("03-01", "03-02") + written(["b"]))
     run(*WHOLE)
