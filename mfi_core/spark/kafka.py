@@ -1,6 +1,7 @@
 """Kafka as a source, through Spark's own connector."""
 
 import json
+import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -10,7 +11,6 @@ from typing import Any
 import pyspark
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
-from pyspark.find_spark_home import _find_spark_home
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.streaming import StreamingQuery
@@ -35,18 +35,23 @@ _NO_ID = "A" * 22  # what a broker older than Kafka 2.8 gives as a topic's id
 
 def connector() -> str:
     """The Maven coordinates of the connector for the Spark, and the Scala, that are installed."""
-    jars = Path(_find_spark_home(), "jars").glob("spark-sql_*.jar")
-    found = next((re.findall(r"_([\d.]+)-(.+)\.jar", jar.name) for jar in jars), None)
-    scala, version = found[0] if found else ("2.13", pyspark.__version__)
+    usual = "2.12" if pyspark.__version__.startswith("3.") else "2.13", pyspark.__version__
+    scala, version = [*re.findall(r"spark-sql_([\d.]+)-(.+)\.jar", _jars()), usual][0]
     return f"org.apache.spark:spark-sql-kafka-0-10_{scala}:{version}"
 
 
 def connector_conf(given: Mapping[str, str]) -> dict[str, str]:
     """Have Spark fetch the connector, unless it is installed or the user's `--conf` names it."""
-    installed = any(Path(_find_spark_home(), "jars").glob("spark-sql-kafka*"))
-    if installed or any("spark-sql-kafka" in value for value in given.values()):
+    submitted = "PYSPARK_GATEWAY_PORT" in os.environ  # the JVM runs already, and fetches no more
+    if submitted or any("spark-sql-kafka" in names for names in (_jars(), *given.values())):
         return {}
     return {"spark.jars.packages": connector()}
+
+
+def _jars() -> str:
+    """The names of Spark's jars. In a container of YARN, PySpark's own search ends the process."""
+    home = os.environ.get("SPARK_HOME") or Path(pyspark.__file__).parent
+    return "\n".join(jar.name for jar in Path(home).glob("jars/*"))
 
 
 class KafkaSource(FrameSource):

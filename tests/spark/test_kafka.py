@@ -9,12 +9,13 @@ import subprocess
 import threading
 from collections import Counter
 from contextlib import closing
+from unittest.mock import patch
 from uuid import uuid4
 
 import pytest
 from py4j.java_gateway import get_java_class
 
-from mfi_core.spark.kafka import connector
+from mfi_core.spark.kafka import KafkaSource, connector
 from mfi_core.spark.session import running_session
 from tests import maven
 from tests.inputs.test_runs import ROOT, counts, status
@@ -257,3 +258,22 @@ def test_a_preview_of_baskets_and_a_topic_that_is_not_there(broker):
     topic = broker.send("baskets", ["a b"] * 3)
     assert broker.mfi("preview", topic, "--baskets", "--json").count('["a", "b"]') == 3
     assert "no topic 'basketsx'" in broker.mfi("preview", topic + "x", "--baskets", status=2)
+
+
+def run_as_with_delegation_tokens(*job):
+    """No broker here issues tokens, so this shows only that Spark alone talks to it."""
+    conf = running_session().sparkContext._conf
+    conf.set(key := "spark.kafka.clusters.shop.target.bootstrap.servers.regex", "no-such-broker")
+    try:
+        with patch.object(KafkaSource, "_admin", side_effect=AssertionError("it has no token")):
+            return mfi(*job)
+    finally:
+        conf._jconf.remove(key)
+
+
+def test_no_client_of_our_own_is_made_where_spark_holds_the_tokens(call, started, tmp_path):
+    topic, job = started
+    call(append, topic, [5])
+    result = call(run_as_with_delegation_tokens, *job[1:])
+    assert result.status == 0, result.err
+    assert status(tmp_path / "out")["transactions"] == 6
