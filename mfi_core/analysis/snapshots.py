@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 
 from mfi_core.errors import DamagedState
 from mfi_core.flow.saved import Files, visible
+from mfi_core.machine import cores
 from mfi_core.store.files import LocalFiles, local_path
 from mfi_core.store.layout import snapshot_name
 from mfi_core.store.output import Location, Output
@@ -43,7 +44,7 @@ def _read(output: Output, number: int | None, columns: Sequence[str] | None) -> 
     folders = [name for name in (output.manifest.staged.get(public), public) if name]
     names = {entry.name for name in folders for entry in files.list(name) if visible(entry.name)}
     try:
-        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        with ThreadPoolExecutor(cores()) as pool:
             parts = list(pool.map(lambda n: _part(files, folders, n).read(columns), sorted(names)))
     except (OSError, pa.ArrowException):
         parts = []
