@@ -24,6 +24,9 @@ _CHANGES = {
     "DIFFERENT_DELTA_TABLE_READ": (
         "{} is not the table that OUTPUT was built from, or it was dropped and made anew"
     ),
+    "DELTA_SCHEMA_CHANGED|DELTA_STREAMING_INCOMPATIBLE_SCHEMA_CHANGE": (
+        "the columns of {} were changed (if one was only added, it is enough to run again)"
+    ),
     "Trying to load a non-existent version": "{} is an older copy of the table that was read",
     "DELTA_MISSING_FILES_UNEXPECTED|DELTA_LOG_FILE_NOT_FOUND|DELTA_TRUNCATED_TRANSACTION_LOG": (
         "the log of {} no longer reaches back to where the job stopped reading"

@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 from contextlib import chdir
+from functools import partial
 from pathlib import Path
 
 import pyspark
@@ -109,11 +110,11 @@ def changed_rows_are_refused_with_a_cure_that_works(spark):
         assert CHANGED in refused("run", copy, out, *SHAPE), change
         assert published(out) == published("before")
     stream = spark.readStream.format("delta").load(str(copy))
-    query = mfi_core.spark.start(stream, out, items="skus", min_support=0.1)
+    start = partial(mfi_core.spark.start, stream, items="skus", min_support=0.1)
     with pytest.raises(MfiError, match=CHANGED):
-        query.awaitTermination()
-    succeeds("run", copy, "new", *SHAPE)
-    assert published("new") == local_answers([0])
+        start(out).awaitTermination()
+    start("new", follow=False, to_table="renewed").awaitTermination()
+    assert in_table(spark, "renewed") == published("new") == local_answers([0])
 
     spark.sql("DROP TABLE changing")
     append(spark, 2, "changing")
