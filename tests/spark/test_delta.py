@@ -19,6 +19,7 @@ from tests.spark.driver import driver
 from tests.spark.test_tables import (
     SHAPE,
     appends_once_across_failures,
+    in_table,
     refused,
     succeeds,
 )
@@ -26,19 +27,25 @@ from tests.spark.test_tables import (
 pytestmark = pytest.mark.servers
 
 # Delta is built for each minor version of Spark.
-BUILDS = {"4.3": ("delta-spark_4.3_2.13", "4.5.0"), "3.5": ("delta-spark_2.12", "3.3.2")}
+DELTA, VERSION = "delta-spark_{}.{}_2.13".format(*pyspark.__version__.split(".")), "4.5.0"
+POM = """<project><modelVersion>4.0.0</modelVersion>
+<groupId>test</groupId><artifactId>test</artifactId><version>1</version>
+<build><plugins><plugin><artifactId>maven-dependency-plugin</artifactId><version>3.8.1</version>
+<configuration><artifactItems>{}</artifactItems></configuration></plugin></plugins></build>
+</project>"""
+JAR = """<artifactItem>
+<groupId>io.delta</groupId><artifactId>{}</artifactId><version>{}</version></artifactItem>"""
 SMALL = {"spark.databricks.delta.snapshotPartitions": "1", "spark.sql.shuffle.partitions": "1"}
 CHANGED = "updated, deleted or overwritten, and the job can follow only appends; use a new OUTPUT"
 
 
 def jars(folder):
     """Without the clients of other catalogs, on which Delta also depends."""
-    name, version = BUILDS[pyspark.__version__[:3]]
-    goal = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy"
-    kernel = ["delta-kernel-api", "delta-kernel-defaults"] if version >= "4" else []
-    for each in name, "delta-storage", *kernel:
-        wanted = [f"-Dartifact=io.delta:{each}:{version}", f"-DoutputDirectory={folder}"]
-        subprocess.run(["mvn", "-B", "-q", goal, *wanted], cwd=folder, check=True)
+    names = DELTA, "delta-storage", "delta-kernel-api", "delta-kernel-defaults"
+    wanted = "".join(JAR.format(name, VERSION) for name in names)
+    (folder / "pom.xml").write_text(POM.format(wanted))
+    copy = ["mvn", "-B", "-q", "dependency:copy", f"-DoutputDirectory={folder}"]
+    subprocess.run(copy, cwd=folder, check=True)
     return ",".join(map(str, folder.glob("*.jar")))
 
 
@@ -118,7 +125,7 @@ def changed_rows_are_refused_with_a_cure_that_works(spark):
 
     spark.sql("DROP TABLE changing")
     append(spark, 2, "changing")
-    assert "use a new OUTPUT" in refused("run", "table://changing", "before", *SHAPE)
+    assert "dropped and made anew" in refused("run", "table://changing", "before", *SHAPE)
 
 
 def rows_that_are_gone_before_they_were_read_are_refused(spark):

@@ -32,7 +32,6 @@ def refused(*arguments):
 
 def in_table(spark, name):
     """As `published` gives an OUTPUT's snapshots."""
-    spark.catalog.refreshTable(name)
     found = {}
     for row in spark.table(name).collect():
         found.setdefault(row.snapshot, []).append((row["items"], row["count"], row.max_error))
@@ -74,7 +73,7 @@ def test_a_name_that_is_more_than_a_name_is_refused(tmp_path, name):
     ["", "*", "orders/day=1", "orders/*/*.parquet", "*/day=*", "orders/day=1/part-0.parquet"],
 )
 def test_the_files_of_a_delta_table_are_never_read_as_files(lake, tmp_path, part):
-    cause = "orders is a Delta table"
+    cause = "orders is a Delta table, whose log says which files count; give that folder"
     assert cause in refused("run", lake / part, tmp_path / "out", *SHAPE)
     assert cause in refused("preview", lake / part, *SHAPE)
     with pytest.raises(MfiError, match=cause):
@@ -92,7 +91,12 @@ def test_a_delta_folder_is_left_to_spark(lake, tmp_path):
 def test_a_session_without_delta_is_told_what_it_lacks(spark, lake, url, tmp_path):
     for folder in lake / "orders", f"{url}/lake/orders":
         assert "Spark lacks Delta Lake" in refused("run", folder, tmp_path / "out", *SHAPE)
-    assert "Spark lacks Delta Lake" in refused("preview", lake / "orders", *SHAPE)
+        assert "Spark lacks Delta Lake" in refused("preview", folder, *SHAPE)
+
+
+def test_the_files_of_a_delta_table_behind_a_url_are_refused(lake, url, tmp_path):
+    for part in "lake", "lake/orders/*/*.parquet":
+        assert "orders is a Delta table" in refused("preview", f"{url}/{part}", *SHAPE)
 
 
 @pytest.mark.servers
