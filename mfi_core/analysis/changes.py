@@ -109,11 +109,8 @@ def lately(
     latest = source.output and source.output.manifest.snapshot
     if last or (held and held[0] < held[1]):
         first, second = (Counted(name, source, at) for name, at in recent(source, last, against))
-    elif not source.has_history:
-        kept = [record for record in source.stored.snapshots() if source.stored.kept(record)][-2:]
-        lists = [Listed(each, read_snapshot(source.stored, each.number)) for each in kept]
-        remark = "There is only one snapshot, so nothing can be compared." * (len(lists) < 2)
-        return _beyond_luck(lists[0], lists[-1], wanted, remark)
+    elif latest and (not source.has_history or source.settings.last_windows == 1):
+        return _beyond_luck(source, wanted)
     elif latest and latest.number > 1:
         first, second = apart(source, latest_two(source))
     else:
@@ -202,20 +199,28 @@ def _tried(side: Counted, of_both: int, size: int, has_threshold: bool) -> Itera
                 least *= 2
 
 
-def _beyond_luck(before: Listed, after: Listed, wanted: Listing, remark: str) -> pa.Table:
-    """The listed sets that changed, at the least, by more than luck. Their parts are not known."""
-    itemsets = _distinct([t for each in (before, after) for t in each.itemsets(wanted.max_size)])
-    old, new = before.tally(itemsets), after.tally(itemsets)
+def _beyond_luck(source: Source, wanted: Listing) -> pa.Table:
+    """The sets of the latest two snapshots that changed, at the least, by more than luck.
+
+    Only their lists are left, so nothing is known of a set's parts.
+    """
+    output = source.stored
+    kept = [record for record in output.snapshots() if output.kept(record)][-2:]
+    sides = [Listed(each, read_snapshot(output, each.number)) for each in (kept[0], kept[-1])]
+    itemsets = _distinct([t for each in sides for t in each.itemsets(wanted.max_size)])
+    old, new = (each.tally(itemsets) for each in sides)
     table = _changes(itemsets, old, new)
-    added = max(new.transactions - old.transactions, 1)
-    rose = new.shares()[0] > old.shares()[1]
-    counts = np.where(rose, [old.high, new.low - old.high], [old.low, new.high - old.low])
-    counts[1] = counts[1].clip(0, added)
-    surprise = surprise_of(counts, np.array([[old.transactions], [added]], float))
-    is_sure = rose | (new.shares()[1] < old.shares()[0])
-    rank = surprise * (is_sure & (surprise > math.log(max(len(table), 1) / FALSE_ALARM)))
+    rose, fell = new.shares()[0] > old.shares()[1], new.shares()[1] < old.shares()[0]
+    counts = np.where(rose, [old.high, new.low], [old.low, new.high])
+    totals = np.array([[old.transactions], [new.transactions]], float)
+    if not source.settings.sliding:  # then the later snapshot includes the earlier
+        totals[1] = (totals[1] - totals[0]).clip(1)
+        counts[1] = (counts[1] - counts[0]).clip(0, totals[1])
+    surprise = surprise_of(counts, totals)
+    rank = surprise * ((rose | fell) & (surprise > math.log(max(len(table), 1) / FALSE_ALARM)))
     table = _with_surprise(table, table["support_before"], surprise)
-    return _listing(table, rank, (before, after), wanted, tried=len(table), remark=remark)
+    remark = "" if len(kept) > 1 else "There is only one snapshot, so nothing was compared."
+    return _listing(table, rank, sides, wanted, tried=len(table), remark=remark)
 
 
 def _lack(sides: Sequence[Side]) -> str:

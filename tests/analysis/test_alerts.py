@@ -198,12 +198,13 @@ def test_lately_takes_a_round_stretch_or_else_the_last_window():
     assert (sets(table), facts_of(table)["after"]) == (["z"], "window 3")
 
 
-@pytest.mark.parametrize("mode", ["exact", "sliding", "dsm-mfi"])
+@pytest.mark.parametrize("mode", ["exact", "sliding", "dsm-mfi", "one window"])
 def test_a_snapshot_is_compared_with_what_the_next_one_added(tmp_path, mode):
     for number, rows in enumerate([["a", "b"] * 500] * 2 + [["a", "b", "z"] * 400]):
         write_baskets(tmp_path / f"in/{number}.dat", rows)
     out = tmp_path / "out"
-    assert not mfi("run", tmp_path / "in", out, "--files-per-window=1", *flags(MODES[mode])).status
+    job = flags(MODES.get(mode, {"min_support": 0.1, "last_windows": 1}))
+    assert not mfi("run", tmp_path / "in", out, "--files-per-window=1", *job).status
     assert "z" in sets(ask(out, None, lambda source: lately(source, Listing())))
     if mode == "exact":
         assert facts_of(diff(out, significant=True))["transactions"] == [2000, 1200]
