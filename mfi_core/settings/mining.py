@@ -68,7 +68,7 @@ class MiningSettings(BaseSettings):
         None,
         title="DURATION",
         description="The step in which --last moves and periods are measured. Default: one unit "
-        "of --last, otherwise 1d.",
+        "of --last; otherwise 1m for --fields without --transaction, and 1d for the rest.",
     )
     max_itemsets: int = Field(
         20_000_000, gt=0, lt=2**60, description="Stop a search that finds more than N itemsets."
