@@ -8,7 +8,7 @@ import hashlib
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -74,9 +74,12 @@ def step(function: F) -> F:
     return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
 
 
-def loop(function: F, *, inline: bool = False) -> F:
-    """A `step` that neither allocates nor returns arrays, so it counts no references."""
-    return numba.njit(no_cpython_wrapper=True, _nrt=False, forceinline=inline, **_OPTIONS)(function)
+def loop(function: F) -> F:
+    """A `step` that neither allocates nor returns arrays, so it counts no references.
+
+    It is compiled into its callers: a call would copy seven words for each array that it passes.
+    """
+    return numba.njit(no_cpython_wrapper=True, _nrt=False, forceinline=True, **_OPTIONS)(function)
 
 
 @intrinsic
@@ -145,7 +148,7 @@ def smaller_in_run(_context: Any, array: Any, start: Any, value: Any) -> Any:
     return types.uint64(array, types.int64, array.dtype), generate
 
 
-@partial(loop, inline=True)
+@loop
 def copy_items(source: np.ndarray, start: int, end: int, target: np.ndarray, to: int) -> None:
     """Copy `source[start:end]` to `target[to:]`, and overwrite up to `RUN` elements after it.
 

@@ -95,6 +95,17 @@ def _restrict(
     words: np.ndarray, base: int, width: int, pivot: int, sources: np.ndarray, size: int, to: int
 ) -> int:
     """Write a child's bitsets at `to`, less the words where the pivot is zero; give its width."""
+    n_live = 0
+    for k in range(width):
+        n_live += words[at(pivot + k)] != 0
+    if 4 * n_live > 3 * width:  # too few to leave out: vector instructions copy all for less
+        for k in range(width):
+            words[at(to + k)] = words[at(base + k)]
+        for row in range(size):
+            start, target = sources[row], to + (row + 1) * width
+            for k in range(width):
+                words[at(target + k)] = words[at(start + k)] & words[at(pivot + k)]
+        return width
     live, n_live = len(words) - width, 0  # the last row is spare
     for k in range(width):
         words[at(live + n_live)] = k

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mfi_core.jit import at, kernel, mix, prefetch, signed, slot_of, table_bits
+from mfi_core.jit import at, kernel, lowest_bit, mix, prefetch, signed, slot_of
+from mfi_core.search.paths import SCATTER
 from mfi_core.summary.rows import Rows
 
 _AHEAD = 16
@@ -43,9 +44,16 @@ def match(
     sets: Rows, witnesses: Rows, omissions: Omissions, n_items: int, same_count: bool = False
 ) -> np.ndarray:
     """For each of the distinct `sets`, a witness that equals it after an omission, or -1."""
-    own = digests(sets, -1)
-    theirs = own if witnesses is sets else digests(witnesses, -1)
-    return _match(sets, own, witnesses, theirs, omissions, n_items, same_count)
+
+    def hashed(rows: Rows) -> np.ndarray:
+        whole = digests(rows, -1)
+        return whole + rows.weights.view(np.uint64) * SCATTER if same_count else whole
+
+    own = hashed(sets)
+    theirs = own if witnesses is sets else hashed(witnesses)
+    # At most two thirds full. NumPy asks for huge pages, which speeds up the scattered reads.
+    table = np.zeros(2 << (sets.size * 3 // 4 + 1).bit_length(), np.uint64)
+    return _match(sets, own, witnesses, theirs, omissions, n_items, same_count, table)
 
 
 @kernel
@@ -57,9 +65,10 @@ def _match(
     omissions: Omissions,
     n_items: int,
     same_count: bool,
+    table: np.ndarray,
 ) -> np.ndarray:
-    bits = table_bits(len(own))
-    table = np.zeros(1 << bits, np.uint64)  # the low half of a set's hash, and its number plus one
+    """A slot of `table` takes the low half of a set's hash, and its number plus one."""
+    bits = lowest_bit(at(len(table)))
     matches = np.empty(len(own), np.int64)
     for row in range(len(own)):
         prefetch(table, slot_of(own[min(row + _AHEAD, len(own) - 1)], bits))

@@ -14,7 +14,7 @@ from mfi_core.summary.rows import Rows
 WORD = 64
 _ROWS_AT_ONCE = 256
 _MOST_SLOT_BITS = 16  # the table of a merge stays in the cache
-_SCATTER = np.uint64(0x9E3779B97F4A7C15)
+SCATTER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Paths(NamedTuple):
@@ -73,7 +73,7 @@ def merge(paths: Paths, n_paths: int, size: int) -> int:
     To take no branch, a mask pushes any other one out of its slot. Counts do not depend on how many
     are merged. A round that merged many is followed by one with another hash.
     """
-    masks, weights, table, factor = paths.masks, paths.weights, paths.table, _SCATTER
+    masks, weights, table, factor = paths.masks, paths.weights, paths.table, SCATTER
     while True:
         bits, kept = min(table_bits(n_paths), _MOST_SLOT_BITS, size), signed(0)
         if bits == size:  # each mask has a slot of its own
@@ -91,7 +91,7 @@ def merge(paths: Paths, n_paths: int, size: int) -> int:
             table[k, 0] = 0
         if bits == size or 4 * kept >= 3 * n_paths or kept <= WORD:
             return kept
-        n_paths, factor = kept, factor * _SCATTER
+        n_paths, factor = kept, factor * SCATTER
 
 
 @loop

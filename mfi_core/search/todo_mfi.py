@@ -10,7 +10,7 @@ from mfi_core.search.depth_first import Goal
 from mfi_core.search.found import BATCH_ITEMS, Found, allocate
 from mfi_core.search.watch import Filler, Watch, too_many
 from mfi_core.summary.projection import Projection
-from mfi_core.summary.rows import Rows, cuts, pick
+from mfi_core.summary.rows import Rows, cuts, pick, section
 
 KINDS = {"maximal": MAXIMAL, "closed": CLOSED, "all": ALL}
 _FIRST_ROOM = 1 << 20  # itemsets; room that is never touched costs no memory
@@ -65,7 +65,14 @@ def _batches(
                 break
             batch = Rows(found.offsets[: size + 1], found.items, found.counts[:size])
             for run in cuts(batch.offsets, 4 * BATCH_ITEMS):
-                yield pick(batch, run.start + np.flatnonzero(batch.weights[run] > 0))
+                yield _reported(section(batch, run))
         if suffix < n_items and room == most:
             raise too_many(watch.goal.limit)
         room = min(8 * room, most)
+
+
+def _reported(sets: Rows) -> Rows:
+    """A copy, since the buffers are used again, less the sets that were kept only to prune with."""
+    if sets.weights.min() > 0:
+        return Rows(sets.offsets, sets.items.copy(), sets.weights.copy())
+    return pick(sets, np.flatnonzero(sets.weights > 0))

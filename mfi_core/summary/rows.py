@@ -11,6 +11,7 @@ from mfi_core.jit import (
     at,
     copy_items,
     kernel,
+    lowest_bit,
     mix,
     popcount,
     prefetch,
@@ -22,6 +23,7 @@ from mfi_core.jit import (
 
 CACHE_ITEMS = 1 << 17  # rows are sorted in slices of about this many items, to stay in the cache
 _SHORT_ROW = 80  # items
+_FEW_RANKS = 128
 _AHEAD = 8  # rows
 _PLAIN: Final = "C_CONTIGUOUS", "WRITEABLE"
 
@@ -202,8 +204,31 @@ def _sort_short(rows: Rows) -> Rows:
     return Rows(offsets, result, weights)
 
 
+@kernel
+def _ranked_by_masks(rows: Rows, ranks: np.ndarray) -> Rows:
+    """With `_FEW_RANKS`, a row is a mask of two words, whose bits come out in order."""
+    bits = np.zeros((len(ranks), 2), np.uint64)
+    for item in range(len(ranks)):
+        if ranks[item] >= 0:
+            bits[item, ranks[item] >> 6] = at(1) << at(ranks[item] & 63)
+    offsets, items = np.empty(len(rows.offsets), np.uint32), np.empty(len(rows.items), np.uint32)
+    offsets[0] = size = at(0)
+    for row in range(len(rows.weights)):
+        low = high = at(0)
+        for k in range(rows.offsets[row], rows.offsets[row + 1]):
+            low, high = low | bits[rows.items[k], 0], high | bits[rows.items[k], 1]
+        while low:
+            items[size], size, low = lowest_bit(low), size + at(1), low & (low - at(1))
+        while high:
+            items[size], size, high = 64 + lowest_bit(high), size + at(1), high & (high - at(1))
+        offsets[row + 1] = size
+    return Rows(offsets, items[:size], rows.weights)
+
+
 def ranked(rows: Rows, ranks: np.ndarray, n_ranks: int) -> Rows:
     """`recode`, with every row sorted. No two items have one rank."""
+    if n_ranks <= _FEW_RANKS:
+        return _ranked_by_masks(rows, ranks)
     pieces = []
     for run in cuts(rows.offsets, max(CACHE_ITEMS, 4 * n_ranks)):
         piece = recode(section(rows, run), ranks)
