@@ -48,6 +48,13 @@ def to_arrays(baskets: Any) -> Iterator[pa.Array]:
     chunk = list(islice(rest, _FIRST_CHUNK))
     if _is_flags(chunk):
         raise MfiError(_MATRIX)
+    if type(baskets) is list:  # read where it lies, for as long as its baskets are plain
+        done = 0
+        while (array := plain_lists(baskets, done, _CHUNK_ITEMS)) is not None:
+            yield array
+            done += len(array)
+        rest = iter(baskets[done:])
+        chunk = list(islice(rest, _FIRST_CHUNK))
     while chunk:
         array = _checked(_convert(chunk))
         size = _CHUNK_ITEMS * len(array) // max(len(array.values), 4 * len(array)) + 1
@@ -77,7 +84,7 @@ def _is_flags(rows: Iterable[Any], least_width: int = 3) -> bool:
 
 
 def _convert(chunk: list[Any]) -> pa.Array:
-    if (array := plain_lists(chunk)) is not None:
+    if (array := plain_lists(chunk)) is not None and len(array) == len(chunk):
         return array
     kinds = set(map(type, chunk))
     if any(issubclass(kind, Mapping) for kind in kinds):
