@@ -17,7 +17,7 @@ from mfi_core.store.state import State, Summary
 from mfi_core.summary.tally import FIList, ItemCounts, rarest_first
 
 _HELD_SETS = 20_000_000  # up to this limit on the itemsets, threads keep the candidates in memory
-_JUDGES = 64  # partitions at most for the tail rule beyond it, one for each 2 million sets allowed
+_JUDGES = 256  # partitions at most for the tail rule beyond it, one for each million sets allowed
 
 
 def from_history(runner: Runner, state: State, query: Query) -> Candidates:
@@ -78,7 +78,7 @@ def across_suffixes(found: Candidates, query: Query) -> Flow:
         return flow.map(partial(tasks.keep_small, query.max_size)) if query.max_size else flow
     if found.tail_rule_holds:
         if query.goal.limit > _HELD_SETS:
-            n = max(n, min(query.goal.limit >> 21, _JUDGES))
+            n = max(n, min(query.goal.limit >> 20, _JUDGES))
             task = task._replace(plan=task.plan._replace(partitions=n))
             flow = flow.map(overflow.joined).map(partial(tasks.spread_candidates, task))
             flow = overflow.shuffle_on_disk(flow, n)
