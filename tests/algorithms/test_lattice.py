@@ -12,6 +12,7 @@ import pytest
 from mfi_core import StreamMiner, mine, read_snapshot
 from mfi_core.algorithms import allowances, exact, lattice, lattice_tasks, sliding
 from mfi_core.algorithms.steps import advance
+from mfi_core.analysis.snapshots import open_output
 from mfi_core.history import keys, upkeep
 from mfi_core.settings import MiningSettings
 from tests.jobs import mfi, write_baskets
@@ -241,3 +242,24 @@ def test_the_job_keeps_a_lattice_across_runs_corrections_and_forgetting(
     assert_stored(windows)
     assert mfi("forget", tmp_path / "out", "--file", tmp_path / "in" / "1.dat").status == 0
     assert_stored([windows[0], *windows[2:]])
+
+
+@pytest.mark.servers
+def test_the_job_subtracts_panes_and_keys_that_return(tmp_path, eager, runner_options):
+    run = ["run", tmp_path / "in", tmp_path / "out", "--min-support=0.15", "--last=3d"]
+    run += ["--transaction=order", "--items=item", "--time=day", *runner_options]
+    (tmp_path / "in").mkdir()
+    rows, rebuilds = [], []
+    for day, window in enumerate(changing(3, 6), 10):
+        orders = [rows[-1][0] if rows and not k else f"{day}-{k}" for k in range(len(window))]
+        new = [(o, day, item) for o, basket in zip(orders, window, strict=True) for item in basket]
+        lines = [f"{order},2025-03-{day},{item}\n" for order, day, item in new]
+        (tmp_path / "in" / f"{day}.csv").write_text("".join(["order,day,item\n", *lines]))
+        assert mfi(*run).status == 0
+        rows, baskets = rows + new, {}
+        for order, _, item in (row for row in rows if row[1] > day - 3):
+            baskets.setdefault(order, []).append(item)
+        assert as_dict(read_snapshot(tmp_path / "out")) == frequent(list(baskets.values()), 0.15)
+        state = open_output(str(tmp_path / "out")).manifest.state
+        rebuilds.append(state.rebuilds)
+    assert state.summary.steps and rebuilds[-1] == rebuilds[-3]  # one lattice throughout
