@@ -7,7 +7,6 @@ NEWEST_PYTHON := 3.15
 IN_TWO := --numprocesses 2 --dist
 # These come first to a user, and lean hardest on the libraries.
 FRONT_TESTS := tests/test_python_lists.py tests/test_python_input.py tests/test_frames.py
-UV := $(BIN)/uv --quiet pip
 LONG_RUN := $(BIN)/python -m tests.operations
 export PATH := $(PATH):$(CURDIR)/build/seaweedfs/bin
 # Without bytecode, each of the tests' many processes would compile all that it imports.
@@ -115,17 +114,17 @@ clean: ## Remove the environments and all that was built
 	@touch $@
 
 # Each dependency is held at its floor. The tools of the tests are the newest that allow that.
-.venv35/installed: .venv/installed
-	$(PYTHON) -m venv --clear --without-pip $(@D)
-	$(UV) compile --python $(@D) --resolution lowest-direct --no-deps pyproject.toml --output-file $(@D)/floors.txt
-	$(UV) install --python $(@D) --constraints $(@D)/floors.txt --editable '.[dev]'
+.venv35/installed: pyproject.toml
+	$(PYTHON) -m venv --clear $(@D)
+	sed -n '/^dependencies/,/^]/s/^ *"\([^>]*\)>=\(.*\)",/\1==\2/p' pyproject.toml > $(@D)/floors.txt
+	$(@D)/bin/pip install --quiet --no-compile --constraint $(@D)/floors.txt --editable '.[dev]'
 	@touch $@
 
 # A user should need no compiler. PySpark has no wheel, and nothing to compile.
-.venv-newest/installed: .venv/installed
+.venv-newest/installed: pyproject.toml
 	rm -rf $(@D)
-	micromamba create -y -q -p $(CURDIR)/$(@D) -c conda-forge python=$(NEWEST_PYTHON)
-	$(UV) install --python $(@D)/bin/python --only-binary :all: --no-binary pyspark --requirements pyproject.toml --extra dev
+	micromamba create -y -q -p $(CURDIR)/$(@D) -c conda-forge python=$(NEWEST_PYTHON) pip
+	$(@D)/bin/pip install --quiet --no-compile --only-binary :all: --no-binary pyspark --editable '.[dev]'
 	@touch $@
 
 .venv/bench: .venv/installed

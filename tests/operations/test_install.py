@@ -18,32 +18,25 @@ ANSWER = {1: [(["a", "b"], 2, 0)]}
 
 @pytest.fixture(scope="module")
 def environment(tmp_path_factory):
-    return tmp_path_factory.mktemp("environment")
+    folder = tmp_path_factory.mktemp("environment")
+    subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+    return folder
 
 
 @pytest.fixture
 def call(environment, tmp_path):
-    """Runs a program of an empty environment, or a tool on it. Only the kernels are kept."""
-    variables = os.environ | {"VIRTUAL_ENV": str(environment), "PYTHONPATH": ""}
-    variables |= {"PIP_PYTHON": str(environment), "NUMBA_CACHE_DIR": f"{environment}-kernels"}
+    """Runs one of its programs. From test to test it keeps only libraries and compiled kernels."""
+    variables = os.environ | {"PYTHONPATH": "", "NUMBA_CACHE_DIR": str(environment / "kernels")}
 
     def call(program, *arguments, status=0):
-        tools = {name: [sys.executable, "-m", name] for name in ("uv", "pip")}
-        command = [*tools.get(program, [environment / "bin" / program]), *arguments]
+        command = [environment / "bin" / program, *arguments]
         ended = subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True, text=True)
-        assert ended.returncode == status, ended.stderr
+        assert ended.returncode == status, ended.stdout + ended.stderr
         return ended.stderr if status else ended.stdout
 
-    call("uv", "venv", "--clear", "--python", sys.executable, environment)
     write_baskets(tmp_path / "in.txt", ["ab", "abc", "d"])
-    return call
-
-
-def install(call, package):
-    """uv brings what the package declares in a second, where pip takes a minute."""
-    call("uv", "pip", "install", package)
-    call("uv", "pip", "uninstall", "spark-mfi")
-    call("pip", "install", package)
+    yield call
+    call("pip", "uninstall", "--yes", "spark-mfi", "pyspark-client")
 
 
 @pytest.mark.parametrize("way", ["wheel", "git"])
@@ -52,7 +45,7 @@ def test_an_installed_package_runs_the_job(call, tmp_path, way):
     if way == "wheel":
         call("pip", "wheel", "--no-deps", ROOT)
         [package] = tmp_path.glob("*.whl")
-    install(call, package)
+    call("pip", "install", "--no-compile", package)
     call("mfi", "run", "in.txt", "no-java", "--min-count=2", "--where=line != 'd'")
     assert published(tmp_path / "no-java") == ANSWER
     call("mfi", "run", "in.txt", "out", "--min-count=2", *QUICK)
@@ -61,15 +54,15 @@ def test_an_installed_package_runs_the_job(call, tmp_path, way):
 
 
 def test_the_wheel_without_spark_leaves_a_platforms_pyspark_alone(call, tmp_path):
-    def installed():
-        return {each["name"] for each in json.loads(call("pip", "list", "--format=json"))}
-
     subprocess.run(["make", "-s", "wheel-without-spark"], cwd=ROOT, check=True)
-    install(call, *ROOT.glob("dist/without-spark/*.whl"))
+    call("pip", "uninstall", "--yes", "pyspark", "py4j")
+    call("pip", "install", "--no-compile", "pyspark-client")
+    call("pip", "install", "--no-compile", *ROOT.glob("dist/without-spark/*.whl"))
+    call("pip", "check")
+    installed = {each["name"] for each in json.loads(call("pip", "list", "--format=json"))}
+    assert not installed & {"pyspark", "py4j"}
+
     call("mfi", "run", "in.txt", "out", "--min-count=2")
     assert published(tmp_path / "out") == ANSWER
-    call("uv", "pip", "install", "pyspark-client")
-    call("pip", "check")
-    assert not {"pyspark", "py4j"} & installed()
     refusal = call("mfi", "run", "in.txt", "classic", "--min-count=2", *QUICK, status=2)
     assert "needs the whole of PySpark" in refusal
