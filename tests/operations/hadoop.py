@@ -88,7 +88,8 @@ def mini_cluster(folder):
 class Cluster:
     def __init__(self, folder, port, token, pid):
         self.folder, self.process = folder, psutil.Process(pid)
-        parameters = GatewayParameters(port=port, auth_token=token)
+        # Otherwise each object that outlives the JVM would call it to be freed, and log a trace.
+        parameters = GatewayParameters(port=port, auth_token=token, enable_memory_management=False)
         self._jvm = JavaGateway(gateway_parameters=parameters).jvm
         self._hadoop = self._jvm.org.apache.hadoop
         # A client has the cluster's Spark and its configuration, and nothing of the checkout.
