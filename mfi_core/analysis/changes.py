@@ -172,7 +172,7 @@ def _significant(
         np.array([old.low, new.low]),
         np.array(totals)[:, None],
         source.state.items / max(source.state.transactions, 1),
-        wanted.matches(table),
+        wanted.matches(table) & _is_one_of(table, only),  # a row left out must explain no other
         lambda unions: np.array([each.tally(unions).low for each in sides]),
     )
     table = _with_surprise(table.take(found.rows), pa.array(found.expected), found.surprise)
@@ -275,9 +275,7 @@ def _listing(
     **facts: Any,
 ) -> pa.Table:
     """The rows that have a `rank`, highest first."""
-    keep = rank > 0
-    if only:
-        keep &= pc.is_in(table["change"], pa.array(only)).to_numpy()
+    keep = (rank > 0) & _is_one_of(table, only)
     return wanted.apply(
         table.filter(keep),
         rank[keep],
@@ -287,6 +285,10 @@ def _listing(
         listed=[each.name for each in sides if isinstance(each, Listed)],
         **facts,
     )
+
+
+def _is_one_of(table: pa.Table, kinds: Sequence[Change]) -> np.ndarray:
+    return pc.is_in(table["change"], pa.array(kinds, pa.string())).to_numpy() | (not kinds)
 
 
 def _no_sets(side: Side) -> pa.Array:

@@ -14,6 +14,7 @@ from mfi_core.settings.base import seconds
 
 _MOMENT = re.compile(r"\d{4}(-\d\d(-\d\d([T ]\d\d(:\d\d){0,2})?)?)?", re.ASCII)
 _ROUND = ("1m", "5m", "15m", "1h", "6h", "1d", "7d", "30d")
+_MOST_AHEAD, _STRAY_ROWS = 0.25, 10  # of the newest stretch; and rows that are few in any case
 
 
 def held_panes(source: Source) -> tuple[int, int] | None:
@@ -61,7 +62,7 @@ def recent(source: Source, last: str | None, against: str | None) -> list[tuple[
     if held is None:
         is_timed = source.output is None or "time" in source.output.manifest.input
         if is_timed and not source.state.history:
-            return [("the start", EVERYTHING), ("now", EVERYTHING)]
+            return [("the start", EVERYTHING), ("the stream", EVERYTHING)]
         raise MfiError("--last needs event time; run the job with --time into a new OUTPUT")
     # As in a sliding span, a row ahead of the clock counts, and moves nothing.
     now = _pane_at(source, datetime.now(UTC))
@@ -80,6 +81,13 @@ def recent(source: Source, last: str | None, against: str | None) -> list[tuple[
         # A pane that was still filling does not count, or runs a pane apart would skip rows.
         windows = source.output.manifest.windows.tail if source.output else ()
         length += newest == (_pane_at(source, windows[-1].time) if windows else now)
+    if newest < held[1]:
+        # Many such rows mean a local time east of the job's zone. They would dilute a fault.
+        ahead, within = (
+            source.transactions(Scope(panes=panes))
+            for panes in ((newest + 1, held[1]), (newest - length + 1, newest))
+        )
+        newest = held[1] if ahead > max(within * _MOST_AHEAD, _STRAY_ROWS) else newest
     first = newest - length + 1
     oldest = max(first - _in_panes(source, "--against", against), held[0]) if against else held[0]
     return [

@@ -244,3 +244,15 @@ def test_cron_gets_status_3_from_either_runner(tmp_path, runner_options):
 
 def test_the_page_on_alerts_prints_what_it_shows(tmp_path):
     assert run_page("docs/alerts.md", tmp_path) == 7
+
+
+def test_a_fall_that_is_left_out_does_not_explain_the_rises():
+    before, after = ["k"] * 970 + list("xyz") * 10, ["k"] * 610 + list("xyz") * 130
+    assert sorted(sets(significant(before, after, only=["appeared", "rose"]))) == ["x", "y", "z"]
+
+
+def test_the_last_hour_of_a_log_in_an_eastern_local_time_is_its_newest(monkeypatch):
+    monkeypatch.setattr("mfi_core.history.blocks.current_pane", lambda _: NEW_YEAR // 60 + 150)
+    miner = hourly(*[["a"] * 20] * 9, ["b"] * 20, pane="1m")
+    monkeypatch.setattr("mfi_core.analysis.periods._pane_at", lambda *_: NEW_YEAR // 60 + 150)
+    assert facts_of(diff(miner, last="30m"))["transactions"] == [180, 20]
