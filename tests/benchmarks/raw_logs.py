@@ -1,9 +1,8 @@
-"""A raw access log against the same records as JSON Lines: `python -m tests.benchmarks.raw_logs`.
+"""A raw access log against the same records as JSON Lines.
 
 Each is a whole `mfi run`, to a snapshot, in a new process. Run nothing beside it.
 """
 
-import argparse
 import resource
 import subprocess
 import tempfile
@@ -63,7 +62,7 @@ def run(source, output):
     return perf_counter() - began, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
 
-def against_json(size=1_000_000, runs=3):
+def against_json(_patience, size=1_000_000, runs=3):
     heading("lines a second", "raw", "JSON Lines", "ratio", "ratio of processor time")
     for per_second in 12, 1:
         with tempfile.TemporaryDirectory() as name:
@@ -76,11 +75,3 @@ def against_json(size=1_000_000, runs=3):
             answers = [rows(read_snapshot(folder / f"{file}0")) for file in OPTIONS]
             assert answers[0] and answers[0] == answers[1]
             row(per_second, f"{raw[0]:.2f} s", f"{json[0]:.2f} s", *(raw / json).round(2))
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--lines", type=int, default=1_000_000)
-    parser.add_argument("--runs", type=int, default=3)
-    chosen = parser.parse_args()
-    against_json(chosen.lines, chosen.runs)

@@ -7,6 +7,7 @@ import argparse
 
 from tests.benchmarks import (
     commands,
+    connect,
     flat_cost,
     frames,
     groups,
@@ -16,6 +17,7 @@ from tests.benchmarks import (
     on_spark,
     partitions,
     per_core,
+    raw_logs,
     whole_job,
 )
 
@@ -34,10 +36,12 @@ PARTS = {
     "choice": flat_cost.choice,
     "frames": frames.against_libraries,
     "groups": groups.against_one,
+    "raw-logs": raw_logs.against_json,
     "start-up": commands.start_up,
     "dense": commands.dense,
     "whole-job": whole_job.against_scripts,
     "whole-job-spark": whole_job.cpu_on_spark,
+    "connect": connect.against_classic,
     "log-commands": flat_cost.commands,
     "modes": modes.each_interface,
     "state": on_spark.state_size,
