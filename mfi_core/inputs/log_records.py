@@ -14,8 +14,11 @@ from mfi_core.settings import InputSettings
 from mfi_core.settings.log_formats import LOG_FORMATS, LogFormat
 
 _SAMPLES = (1 << 12, 1 << 20)  # bytes at the top of a file, in which a record must start
+_BANNER = 50  # lines
 _ESCAPE = 0x1B
-_TRACE = r"^(\s|Caused by|Traceback|[\w.$]+(Exception|Error)\b|$)"
+_TRACE = (
+    r"^(\s|Caused by|Traceback|During handling|The above exception|[\w.$]+(Exception|Error)\b|$)"
+)
 
 
 def uncoloured(lines: pa.Array) -> pa.Array:
@@ -57,7 +60,8 @@ def check_format(
     if not in_trace[:1].all() or 2 * in_trace.sum() < len(lines):
         message = misfit(shown(path), lines, settings)
         # A program that has just started may have written only its banner.
-        raise Unreadable(message, path) if getattr(settings, "follow", False) else MfiError(message)
+        may_wait = len(lines) <= _BANNER or getattr(settings, "follow", False)
+        raise Unreadable(message, path) if may_wait else MfiError(message)
 
 
 def _fits(lines: pa.Array, name: str, log: LogFormat) -> bool:

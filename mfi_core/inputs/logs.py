@@ -24,6 +24,7 @@ Columns = dict[str, Callable[[], pa.Array]]
 
 _FITS = "--log-format"  # among a table's `found` or `missing`, like a field of JSON
 _MOST_KEYS = 1000
+_NEAR = 3  # a line that is no further than this from one of a stack trace is part of it
 _ALIASES = {
     "time": ("time", "ts", "timestamp", "t"),
     "level": ("level", "lvl", "severity"),
@@ -34,7 +35,10 @@ _FACILITIES = [
     *("kern", "user", "mail", "daemon", "auth", "syslog", "lpr", "news", "uucp", "cron"),
     *("authpriv", "ftp", "ntp", "audit", "alert", "clock", *(f"local{n}" for n in range(8))),
 ]
-_EXCEPTION = r"(?m)(?:^|\s)(?P<name>(?:[\w$]+\.)*[A-Z][\w$]*(?:Exception|Error|Throwable))(?::|$)"
+_EXCEPTION = (
+    r"(?m)(?:(?:^|\s)(?P<name>(?:[\w$]+\.)*[A-Z][\w$]*(?:Exception|Error|Throwable))"
+    r"|\n(?P<dotted>(?:[a-z_]\w*\.)+[A-Z]\w*))(?::|$)"  # such as Python's, below a traceback
+)
 _CLOCK = "H:mm:ss[.SSSSSSSSS]"
 _TIME_PATTERNS = (
     *(f"MMM d {_CLOCK}", f"yy/MM/dd {_CLOCK}", "yyMMdd HHmmss"),
@@ -95,7 +99,7 @@ def _source(table: Table) -> str:
 
 def _exceptions(texts: pa.Array, stated: Callable[[], pa.Array] | None) -> pa.Array:
     """The first exception's class in each record, unless logfmt has a key for it."""
-    found = pc.extract_regex(texts, _EXCEPTION).flatten()[0]
+    found = pc.binary_join_element_wise(*pc.extract_regex(texts, _EXCEPTION).flatten(), "")
     return pc.coalesce(stated(), found) if stated else found
 
 
@@ -104,9 +108,11 @@ def _count_strays(
 ) -> None:
     """Lines that start no record and are no stack trace may be records in another layout."""
     if not is_start.all():
-        others, records = lines.filter(~is_start), np.cumsum(is_start)[~is_start]
-        traces = records[mask(pc.match_substring_regex(others, r"^\s|Exception|Error"))]
-        strays = ~np.isin(records, traces) & mask(pc.not_equal(others, ""))
+        others, numbers = lines.filter(~is_start), np.flatnonzero(~is_start)
+        places = numbers + _NEAR * np.cumsum(is_start)[numbers]  # records are never near each other
+        traces = places[mask(pc.match_substring_regex(others, r"^\s|Exception|Error"))]
+        near = np.searchsorted(traces, places - _NEAR) < np.searchsorted(traces, places + _NEAR + 1)
+        strays = ~near & mask(pc.not_equal(others, ""))
         strays &= ~starts(others, settings.log)  # those are bad rows
         table.doubts["lines that start no record, and are no stack trace"] += int(strays.sum())
 

@@ -29,7 +29,10 @@ _LOG4J_TIME = (
 )
 _STAMP = rf"\[?(?P<time>{_LOG4J_TIME})\]?"
 _LEVELS = "TRACE|DEBUG|INFO|NOTICE|WARNING|WARN|ERROR|SEVERE|FATAL|CRITICAL|CONFIG|FINE(?:R|ST)?"
-_LEVEL = rf"(?:\[ *(?:\w+:)?(?P<level>(?i:{_LEVELS}|crit|alert|emerg)) *\]|(?P<level>{_LEVELS})\b)"
+_LEVEL = (
+    rf"(?:\[ *(?:\w+:)?(?P<level>(?i:{_LEVELS}|crit|alert|emerg)) *\]"
+    rf"|(?P<level>{_LEVELS})\b|(?P<level>{_LEVELS.lower()}):)"
+)
 _GAP = r"[ \t|-]*"
 _THREAD = r"\[ *(?P<thread>(?:[^][]|\[[^][]*\])*?) *\]"
 _LOGGER = r"(?P<logger>[A-Za-z_][\w.$/-]*)(?::[\w<>]+)?(?::\d+)?"
@@ -60,7 +63,7 @@ _SYSLOG = (
 LOG_FORMATS = {
     "access": LogFormat(
         r"^(?:\S+ ){3,}\[\d\d[^]]*:\d\d:"
-        r"|^(?:\S+ )?(?:\d+\.\d+\.\d+\.\d+|[\da-f]*:[\da-f]*:[\da-f:]+)(?: |$)",
+        r"|^(?:\S+ )?(?:\d+\.\d+\.\d+\.\d+|[\da-f:]*::[\da-f:]+|(?:[\da-f]+:){3}[\da-f:]+)(?: |$)",
         (
             *("time", "vhost", "client", "user", "method", "path", "query", "protocol", "status"),
             *("bytes", "referrer", "agent", "rest", "level", "message"),

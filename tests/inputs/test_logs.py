@@ -247,6 +247,18 @@ def test_lines_that_are_neither_records_nor_traces_are_reported(inputs):
     assert shown.err == "lines that start no record, and are no stack trace: 2\n"
 
 
+def test_a_stack_trace_excuses_only_the_lines_near_it(inputs):
+    inputs.write("app.log", "\n".join([*TRACE[:3], *["I0301 09:30:00.1 7 a.go:1] x"] * 50, ""]))
+    assert mfi("preview", inputs.folder, "--log-format=log4j").err.endswith("no stack trace: 47\n")
+
+
+def test_a_level_in_small_letters_and_an_exception_of_any_name(inputs):
+    lines = [f"{NOON} error: no reply", '  File "a.py", line 1', "web.exceptions.ReadTimeout: 3 s"]
+    (record,) = records(inputs, lines, "log4j", fields="level,exception,template")
+    assert record["level"].lower() == "error" and record["template"] == "no reply"
+    assert record["exception"] == "web.exceptions.ReadTimeout"
+
+
 def test_bytes_that_are_not_text_matter_only_in_a_column_that_is_used(inputs):
     inputs.write("app.log", TRACE[0].encode() + b" \xff\n")
     assert inputs.baskets(log_format="log4j", fields="level") == [["level=ERROR"]]

@@ -107,3 +107,14 @@ def test_one_pass_waits_for_the_end_of_a_record_only_if_its_later_lines_matter()
     assert counts() == expected(["a", "b\n\tat f"])
     append("in/app.log", "\tat g\n")
     assert "has gone on since" in run(*WHOLE, *one_pass, status=2)
+
+
+@pytest.mark.parametrize("top", ["Starting app v1", "During handling of the above exception:"])
+def test_a_new_file_that_has_no_record_yet_does_not_stop_the_job(top):
+    append("in/app.log.1", written(["old"]))
+    run(*WHOLE)
+    append("in/app.log", f"{top}\n")
+    run(*WHOLE)
+    append("in/app.log", written(["new"]))
+    run(*WHOLE)
+    assert counts() == expected(["old", "new"])
