@@ -17,16 +17,21 @@ _CENTRAL_ALONE = """<ivysettings><settings defaultResolver="central"/>
 <resolvers><ibiblio name="central" m2compatible="true"/></resolvers></ivysettings>"""
 
 
+def maven(folder, *arguments):
+    """One at a time, because Maven does not lock its repository."""
+    with open(Path(tempfile.gettempdir(), f"mfi-maven-{os.getuid()}.lock"), "a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        subprocess.run(["mvn", "-B", "-q", *arguments], cwd=folder, check=True)
+
+
 @cache
 def classpath(*coordinates):
     """The jars of each `group:artifact:version`, with those that they need."""
-    lock = Path(tempfile.gettempdir(), f"mfi-maven-{os.getuid()}.lock")
-    with tempfile.TemporaryDirectory() as folder, open(lock, "a") as held:
-        fcntl.flock(held, fcntl.LOCK_EX)  # Maven does not lock its repository
+    with tempfile.TemporaryDirectory() as folder:
         wanted = "".join(_DEPENDENCY.format(*each.split(":")) for each in coordinates)
         Path(folder, "pom.xml").write_text(_POM.format(wanted))
         goal = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:build-classpath"
-        subprocess.run(["mvn", "-B", "-q", goal, "-Dmdep.outputFile=jars"], cwd=folder, check=True)
+        maven(folder, goal, "-Dmdep.outputFile=jars")
         return [Path(jar) for jar in Path(folder, "jars").read_text().split(os.pathsep)]
 
 

@@ -13,6 +13,7 @@ from mfi_core.cli.progress import terminal_progress
 from mfi_core.errors import MfiError
 from mfi_core.job.progress import counted
 from mfi_core.settings import JobSettings, Settings
+from mfi_core.store.files import local_path
 from mfi_core.store.writer import open_store
 
 
@@ -61,19 +62,21 @@ def forget(
     from mfi_core.job.commits import Job
 
     given, keys = JobSettings.of(**flags), _keys(transactions) if transactions else []
-    opened = open_output(output, given.conf)
+    # With no word of Spark, the job's table might be looked for in another catalog.
+    names_spark = bool(given.master or given.conf or given.to_table)
+    if not local_path(output):
+        _session(given, names_spark)
+    opened = open_output(output)
     manifest = opened.manifest
     table = given.to_table or manifest.to_table
     settings = Settings.of(**dict(manifest.mining), **manifest.input, to_table=table)
-    # With no word of Spark, the job's table might be looked for in another catalog.
-    on_spark = given.master or given.to_table or (table and given.conf) or not opened.files.root
+    on_spark = given.master or (table and names_spark) or not opened.files.root
     with terminal_progress() as progress, open_store(opened.files, settings) as store:
         if on_spark:
             from mfi_core.spark.jobs import spark_job
-            from mfi_core.spark.session import session
 
-            spark = session(given.master, table_conf(given.conf, bool(table)) | given.conf)
-            job = spark_job(spark, store, settings, progress)
+            delivering = settings.model_copy(update={"to_table": table if names_spark else None})
+            job = spark_job(_session(given, bool(table)), store, delivering, progress)
         else:
             job = Job(ThreadRunner(opened.files), store, settings, progress)
         source = Source(job.runner, manifest.mining, manifest.state, opened)
@@ -87,8 +90,14 @@ def forget(
             "to remove those" + (f", and see {output}/bad_rows" if manifest.bad_rows else "")
         )
         if table:
-            later = "" if on_spark else "; the job's next run appends the new one"
+            later = "" if names_spark else "; the job's next run appends the new one"
             progress.notice(f"{table} keeps its earlier snapshots until you delete them{later}")
+
+
+def _session(given: JobSettings, in_catalog: bool) -> Any:
+    from mfi_core.spark.session import session
+
+    return session(given.master, table_conf(given.conf, in_catalog) | given.conf)
 
 
 def _keys(file: Path) -> list[str]:

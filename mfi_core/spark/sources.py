@@ -43,7 +43,8 @@ class FormatSource(FrameSource):
         try:
             super().__init__(self._load(spark.readStream), settings, shown(location))
         except SPARK_ERRORS as error:
-            cause = f"cannot read {shown(location)}: {frames.first_sentence(error)}"
+            what = f"--format {settings.format}" if settings.format else shown(location)
+            cause = f"{what}: {frames.first_sentence(error)}"
             raise MfiError(delta.if_missing(error, cause)) from None
 
     def sample(self) -> DataFrame:

@@ -98,6 +98,7 @@ class SnapshotTable:
             rows = self._rows(record.number)
             if rows.count() != record.itemsets:
                 raise damaged(output.files, snapshot_name(record.number))
+            self._store.check()  # a job that has lost its lock may have a successor
             self._append(rows)
             self._newest = record.number
         if gone := sum(not output.kept(record) for record in missing):
@@ -120,8 +121,8 @@ class SnapshotTable:
 
     def _rows(self, number: int) -> DataFrame:
         folder = literally(self._store.files.url(snapshot_name(number)))
-        rows = self._spark.read.schema(_SCHEMA).parquet(folder)
-        return rows.withColumn("snapshot", F.lit(number).cast(_COLUMNS["snapshot"]))
+        rows = self._spark.read.parquet(folder).withColumn("snapshot", F.lit(number))
+        return rows.select(*(rows[name].cast(kind) for name, kind in _COLUMNS.items()))
 
     def _refusal(self, cause: str) -> MfiError:
         return MfiError(f"--to-table {self._name}: {cause}; name a new table, which the job makes")

@@ -268,7 +268,7 @@ def _with_pane(settings: Settings, recent: list[Manifest]) -> Settings:
     """Records get panes of a minute, so that `diff` can ask for any recent stretch."""
     if settings.pane or not settings.time:
         return settings
-    if recent and recent[-1].state.windows:  # an OUTPUT keeps the panes that it has
+    if recent and (recent[-1].state.windows or recent[-1].query):  # it keeps its panes
         by_minute = recent[-1].mining.pane == "1m"
     else:
         by_minute = bool(settings.fields) and not (settings.transaction or settings.last)

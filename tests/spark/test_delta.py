@@ -1,7 +1,6 @@
 """The job against the real Delta Lake. The scenarios share one driver that has its jars."""
 
 import shutil
-import subprocess
 from contextlib import chdir
 from functools import partial
 from pathlib import Path
@@ -14,6 +13,7 @@ from mfi_core import MfiError
 from mfi_core.cli.placing import table_conf
 from mfi_core.spark.session import running_session
 from tests.jobs import published, window, write_windows
+from tests.maven import maven
 from tests.pages import run_page
 from tests.spark.driver import driver
 from tests.spark.test_tables import (
@@ -44,8 +44,7 @@ def jars(folder):
     names = DELTA, "delta-storage", "delta-kernel-api", "delta-kernel-defaults"
     wanted = "".join(JAR.format(name, VERSION) for name in names)
     (folder / "pom.xml").write_text(POM.format(wanted))
-    copy = ["mvn", "-B", "-q", "dependency:copy", f"-DoutputDirectory={folder}"]
-    subprocess.run(copy, cwd=folder, check=True)
+    maven(folder, "dependency:copy", f"-DoutputDirectory={folder}")
     return ",".join(map(str, folder.glob("*.jar")))
 
 

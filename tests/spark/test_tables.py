@@ -109,6 +109,20 @@ def test_a_plain_table_takes_snapshots_but_is_no_input(spark, table, tmp_path):
     assert cure in refused("run", f"table://{table}", tmp_path / "again", *SHAPE)
 
 
+@pytest.mark.servers
+def test_integer_items_reach_the_table_as_text_also_after_forgetting(spark, table, url, tmp_path):
+    (tmp_path / "in").mkdir()
+    for name, skus in ("a", [7, 8]), ("b", [9]):
+        pq.write_table(pa.table({"skus": [skus]}), tmp_path / f"in/{name}.parquet")
+    out = f"{url}/out"
+    succeeds("run", tmp_path / "in", out, *SHAPE, "--to-table", table)
+    assert in_table(spark, table) == {1: [(["7", "8"], 1, 0), (["9"], 1, 0)]}
+    assert "next run appends" in succeeds("forget", out, "--file", tmp_path / "in/a.parquet")
+    assert list(in_table(spark, table)) == [1]
+    succeeds("run", tmp_path / "in", out, *SHAPE, "--to-table", table)
+    assert in_table(spark, table)[2] == [(["9"], 1, 0)]
+
+
 def appends_once_across_failures(spark, table, folder):
     """The job ends just before and just after an append, and keeps a single snapshot."""
     run = ["run", folder / "in", folder / "out", "--min-support=0.1", "--keep-snapshots=1"]
