@@ -73,7 +73,8 @@ def pyfim(baskets, count, kind, patience):
 
     first = timed_apart(lambda: mine(fim.fpgrowth), padded, patience)
     second = timed_apart(lambda: mine(fim.eclat), padded, first.seconds)
-    return min(first, second, key=lambda each: (each.result is None, each.seconds))
+    best = min(first, second, key=lambda each: (each.result is None, each.seconds))
+    return best._replace(result=best.result and best.result - (count == 1))  # less the padding
 
 
 @contextmanager
