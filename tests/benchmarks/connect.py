@@ -1,5 +1,7 @@
 """`mfi_core.spark.mine` on a million baskets, over Spark Connect against classic Spark.
 
+    python -m tests.benchmarks.connect
+
 Both JVMs run on `local[2]`, one after the other. The server has Spark's own defaults, and the
 classic session those of `mfi run`. PySpark is imported late, since the client must load its own.
 """
@@ -56,7 +58,7 @@ def over_connect(url, path):
     return measure(SparkSession.builder.remote(url).getOrCreate(), path, os.getppid())
 
 
-def against_classic(_patience):
+def against_classic(_patience=None):
     from mfi_core.spark.session import session
 
     conf, remote = {"spark.driver.memory": "4g"}, {}
@@ -75,3 +77,7 @@ def against_classic(_patience):
     for label, (clocks, found) in remote.items():
         assert found == expected
         row(f"Connect, refusing {label}", len(found), *np.round([*clocks, *clocks / classic], 2))
+
+
+if __name__ == "__main__":
+    against_classic()

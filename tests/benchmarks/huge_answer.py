@@ -11,7 +11,7 @@ from tests.benchmarks.on_spark import folder_of
 from tests.benchmarks.timing import heading, row
 from tests.benchmarks.whole_job import measure
 
-SUPPORTS = "0.35%", "0.19%"
+SUPPORTS = "0.35%", "0.16%"
 
 
 def into_parquet(_patience):

@@ -7,7 +7,6 @@ import argparse
 
 from tests.benchmarks import (
     commands,
-    connect,
     flat_cost,
     frames,
     groups,
@@ -41,7 +40,6 @@ PARTS = {
     "dense": commands.dense,
     "whole-job": whole_job.against_scripts,
     "whole-job-spark": whole_job.cpu_on_spark,
-    "connect": connect.against_classic,
     "log-commands": flat_cost.commands,
     "modes": modes.each_interface,
     "state": on_spark.state_size,
