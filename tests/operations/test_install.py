@@ -8,12 +8,24 @@ from pathlib import Path
 
 import pytest
 
+from tests.conftest import QUICK_JVM
 from tests.jobs import QUICK, published, write_baskets
+from tests.spark.connect_server import connect_server
 
 pytestmark = pytest.mark.installs
 
 ROOT = Path(__file__).parents[2]
 ANSWER = {1: [(["a", "b"], 2, 0)]}
+OVER_CONNECT = """
+import sys
+from pyspark.sql import SparkSession
+from mfi_core.spark import FPGrowth, mine, rules, start
+
+spark = SparkSession.builder.remote(sys.argv[1]).getOrCreate()
+baskets = spark.createDataFrame([([*each],) for each in ("ab", "abc", "d")], "items array<string>")
+found = mine(baskets, items="items", min_count=2).collect()
+print([(sorted(row["items"]), row["count"]) for row in found])
+"""
 
 
 @pytest.fixture(scope="module")
@@ -66,3 +78,5 @@ def test_the_wheel_without_spark_leaves_a_platforms_pyspark_alone(call, tmp_path
     assert published(tmp_path / "out") == ANSWER
     refusal = call("mfi", "run", "in.txt", "classic", "--min-count=2", *QUICK, status=2)
     assert "needs the whole of PySpark" in refusal
+    with connect_server(tmp_path, QUICK_JVM) as url:
+        assert call("python", "-c", OVER_CONNECT, url) == "[(['a', 'b'], 2)]\n"
