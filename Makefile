@@ -1,12 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 SUDO := $(shell [ "$$(id -u)" = 0 ] || echo sudo)
-HAS_JAVA = "$${JAVA_HOME:+$$JAVA_HOME/bin/}java" -version 2>&1 | grep -Eq 'version "(1[7-9]|[2-9][0-9])'
-# The newest that Numba supports.
-NEWEST_PYTHON := 3.15
+HAS_JAVA = "$${JAVA_HOME:+$$JAVA_HOME/bin/}java" -version 2>&1 | grep -Eq 'version "(2[5-9]|[3-9][0-9])'
 IN_TWO := --numprocesses 2 --dist
-# These come first to a user, and lean hardest on the libraries.
-FRONT_TESTS := tests/test_python_lists.py tests/test_python_input.py tests/test_frames.py
 LONG_RUN := $(BIN)/python -m tests.operations
 export PATH := $(PATH):$(CURDIR)/build/seaweedfs/bin
 # Without bytecode, each of the tests' many processes would compile all that it imports.
@@ -29,13 +25,12 @@ test: install ## Run the tests that need no server
 	$(BIN)/pytest $(IN_TWO) loadgroup -m 'not (thorough or servers or slow or yarn or installs)'
 
 # Two versions of Numba would overwrite each other's kernels.
-test-spark35: export NUMBA_CACHE_DIR := $(CURDIR)/build/lowest-kernels
-test-spark35: .venv35/installed java build/java-21 ## Run the Spark tests, and some others, on the lowest declared versions
-	.venv35/bin/pytest -m 'not spark and not servers' $(FRONT_TESTS) tests/cli tests/store/test_format.py
-	.venv35/bin/pytest -m 'spark and not servers and not slow'
+test-lowest: export NUMBA_CACHE_DIR := $(CURDIR)/build/lowest-kernels
+test-lowest: .venv-lowest/installed java ## Run the job on both runners, on the lowest declared versions
+	.venv-lowest/bin/pytest tests/job/test_runners.py tests/test_frames.py tests/store/test_format.py
 
-test-installs: .venv-newest/installed java ## Install in each way, and run, on the newest Python (needs micromamba)
-	.venv-newest/bin/pytest -m 'not spark and not servers' $(FRONT_TESTS) tests/operations/test_install.py
+test-installs: install ## Install in each way, and run
+	$(BIN)/pytest -m installs
 
 test-bounds: install ## Run the kernels' tests with every index checked
 	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=build/checked-kernels $(BIN)/pytest tests/algorithms tests/search
@@ -88,13 +83,13 @@ dist: wheel-without-spark ## Build dist/: the wheels, the job and an environment
 	tar -c -C build/environment . | gzip -1 > dist/environment.tar.gz
 	cp jobs/stream_mfi.py dist/
 
-java: ## Install Java, unless version 17 or later is there
+java: ## Install Java, unless version 25 or later is there
 	@$(HAS_JAVA) || { \
-		if command -v apt-get >/dev/null; then $(SUDO) apt-get update && $(SUDO) apt-get install -y default-jre-headless; \
-		elif command -v dnf >/dev/null; then $(SUDO) dnf install -y java-21-openjdk-headless; \
-		elif command -v brew >/dev/null; then brew install --cask temurin@21; fi; \
+		if command -v apt-get >/dev/null; then $(SUDO) apt-get update && $(SUDO) apt-get install -y openjdk-25-jre-headless; \
+		elif command -v dnf >/dev/null; then $(SUDO) dnf install -y java-25-openjdk-headless; \
+		elif command -v brew >/dev/null; then brew install --cask temurin@25; fi; \
 		$(HAS_JAVA); } || { \
-		echo "Spark needs Java 17 or later: install OpenJDK, and put it on PATH or in JAVA_HOME" >&2; exit 1; }
+		echo "Java 25 is needed: install OpenJDK, and put it on PATH or in JAVA_HOME" >&2; exit 1; }
 
 seaweedfs: ## Install the S3 server of the tests from conda-forge, unless `weed` is there
 	@command -v weed >/dev/null || micromamba create -y -q -p $(CURDIR)/build/seaweedfs -c conda-forge seaweedfs
@@ -104,27 +99,20 @@ build/java-%:
 	@! command -v micromamba >/dev/null || micromamba create -y -q --no-deps -p $(CURDIR)/$@ -c conda-forge openjdk=$*
 
 clean: ## Remove the environments and all that was built
-	rm -rf .venv .venv35 .venv-newest build dist
+	rm -rf .venv .venv-lowest build dist
 
 .venv/installed: pyproject.toml
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
-		echo "Python 3.11 or later is needed: try make PYTHON=python3.11" >&2; exit 1; }
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 15))' || { \
+		echo "Python 3.15 or later is needed: try make PYTHON=python3.15" >&2; exit 1; }
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --editable '.[dev]'
 	@touch $@
 
 # Each dependency is held at its floor. The tools of the tests are the newest that allow that.
-.venv35/installed: pyproject.toml
+.venv-lowest/installed: pyproject.toml
 	$(PYTHON) -m venv --clear $(@D)
 	sed -n '/^dependencies/,/^]/s/^ *"\([^>]*\)>=\(.*\)",/\1==\2/p' pyproject.toml > $(@D)/floors.txt
 	$(@D)/bin/pip install --quiet --no-compile --constraint $(@D)/floors.txt --editable '.[dev]'
-	@touch $@
-
-# A user should need no compiler. PySpark has no wheel, and nothing to compile.
-.venv-newest/installed: pyproject.toml
-	rm -rf $(@D)
-	micromamba create -y -q -p $(CURDIR)/$(@D) -c conda-forge python=$(NEWEST_PYTHON) pip
-	$(@D)/bin/pip install --quiet --no-compile --only-binary :all: --no-binary pyspark --editable '.[dev]'
 	@touch $@
 
 .venv/bench: .venv/installed

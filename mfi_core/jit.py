@@ -10,15 +10,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
@@ -30,7 +28,7 @@ signed: Any = np.int64
 RUN = 16  # elements
 
 
-def kernel(function: F, *, nogil: bool = True) -> F:
+def kernel[F: Callable[..., Any]](function: F, *, nogil: bool = True) -> F:
     """Compile on first call, and cache the machine code wherever Numba can write it."""
     compiled = numba.njit(nogil=nogil, **_OPTIONS)(function)
     # Code imported from an archive has no source file to cache beside.
@@ -69,12 +67,12 @@ def _shared_source() -> str:
     return hashlib.sha256(b"".join(map(Path.read_bytes, sorted(files)))).hexdigest()[:12]
 
 
-def step(function: F) -> F:
+def step[F: Callable[..., Any]](function: F) -> F:
     """A part of a kernel: only compiled code calls it, and it is cached within its callers."""
     return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
 
 
-def loop(function: F) -> F:
+def loop[F: Callable[..., Any]](function: F) -> F:
     """A `step` that neither allocates nor returns arrays, so it counts no references.
 
     It is compiled into its callers: a call would copy seven words for each array that it passes.

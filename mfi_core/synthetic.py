@@ -27,7 +27,7 @@ class Parameters(NamedTuple):
     transactions: int
 
     @classmethod
-    def parse(cls, name: str) -> "Parameters":
+    def parse(cls, name: str) -> Parameters:
         match = re.fullmatch(r"T(\d+)\.?I(\d+)\.?D(\d+)([KM]?)", name.upper(), re.ASCII)
         if not match or not all(map(int, match.groups()[:3])):
             raise MfiError(

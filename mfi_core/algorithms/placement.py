@@ -24,7 +24,7 @@ class OpenSummary(NamedTuple):
     fi_list: FIList
 
     @classmethod
-    def blank(cls, transactions: int) -> "OpenSummary":
+    def blank(cls, transactions: int) -> OpenSummary:
         unsaved = Saved(name="", bytes=0)
         summary = Summary(
             fi_list=unsaved, pieces=None, floor=0, doubt=0, transactions=0, ordered_at=transactions
@@ -32,10 +32,10 @@ class OpenSummary(NamedTuple):
         return cls(summary, FIList.empty())
 
     @classmethod
-    def of(cls, runner: Runner, summary: Summary) -> "OpenSummary":
+    def of(cls, runner: Runner, summary: Summary) -> OpenSummary:
         return cls(summary, runner.get(summary.fi_list))
 
-    def updated(self, fi_list: FIList | None = None, **changes: object) -> "OpenSummary":
+    def updated(self, fi_list: FIList | None = None, **changes: object) -> OpenSummary:
         return OpenSummary(self.summary.model_copy(update=changes), fi_list or self.fi_list)
 
     def seal(self, runner: Runner) -> Summary:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self
 from uuid import uuid4
 
 import numpy as np
@@ -27,7 +27,7 @@ from mfi_core.summary.blocks import as_lists
 from mfi_core.summary.rows import item_counts, rows_of, section
 from mfi_core.summary.tally import ItemCounts
 
-Columns: TypeAlias = Iterable[str] | str | None
+type Columns = Iterable[str] | str | None
 
 
 class Asked(NamedTuple):
@@ -156,7 +156,7 @@ def _ask_each(
 ) -> Iterator[Chunk]:
     size = 0
     for block, numbers, bounds in members_in(chunks):
-        for number, run in zip(numbers, map(slice, bounds, bounds[1:]), strict=False):
+        for number, run in zip(numbers, map(slice, bounds, bounds[1:], strict=False), strict=False):
             rows, runner = section(block.rows, run), MemoryRunner(1)
             columns = {"items": as_lists(rows, labels.take(rows.items)), "weight": rows.weights}
             batch = pa.record_batch(columns | {"pane": block.panes[run]})

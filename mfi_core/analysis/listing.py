@@ -55,7 +55,7 @@ class Listing(BaseSettings):
     )
 
     @classmethod
-    def checked(cls, **values: Any) -> "Listing":
+    def checked(cls, **values: Any) -> Listing:
         """Like `of`, but also reads the names, so that a wrong file is told before the search."""
         listing = cls.of(**values)
         if listing.max_size and (listing.min_size or 1) > listing.max_size:

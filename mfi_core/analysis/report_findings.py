@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,8 +18,6 @@ from mfi_core.analysis.source import Source
 from mfi_core.errors import TooManyItemsets
 from mfi_core.history.scope import EVERYTHING
 from mfi_core.summary.tally import positions
-
-T = TypeVar("T")
 
 MOST_SETS = 500_000  # in one search; past this its threshold is raised, and the page says so
 MOST_ITEMS = 5_000
@@ -109,7 +107,7 @@ def catalogue(source: Source, wanted: Listing) -> Catalogue:
     return Catalogue(items, len(singles) - len(kept), companions, least)
 
 
-def _within_budget(source: Source, least: int, search: Callable[[Source], T]) -> tuple[T, int]:
+def _within_budget[T](source: Source, least: int, search: Callable[[Source], T]) -> tuple[T, int]:
     """Search all sets from a count of `least`, or from a higher one if they are too many."""
     while True:
         try:

@@ -48,7 +48,7 @@ class RuleCandidates(NamedTuple):
     consequent_count: np.ndarray
     shorter: np.ndarray  # the best confidence with only a part of the antecedent; -1 for one item
 
-    def take(self, keep: np.ndarray) -> "RuleCandidates":
+    def take(self, keep: np.ndarray) -> RuleCandidates:
         return RuleCandidates(*(column[keep] for column in self))
 
 

@@ -69,7 +69,7 @@ class Counted:
         counted = np.ones(len(count), bool)
         return Tally(count, count, counted, self.source.settings.threshold(total), total)
 
-    def narrowed(self, name: str, **scope: Any) -> "Counted":
+    def narrowed(self, name: str, **scope: Any) -> Counted:
         return Counted(name, self.source, self.scope._replace(**scope))
 
 

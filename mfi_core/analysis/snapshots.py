@@ -46,7 +46,7 @@ def _read(output: Output, number: int | None, columns: Sequence[str] | None) -> 
     try:
         with ThreadPoolExecutor(cores()) as pool:
             parts = list(pool.map(lambda n: _part(files, folders, n).read(columns), sorted(names)))
-    except (OSError, pa.ArrowException):
+    except OSError, pa.ArrowException:
         parts = []
     if not parts or sum(part.num_rows for part in parts) != record.itemsets:
         raise DamagedState(

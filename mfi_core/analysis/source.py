@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from fractions import Fraction
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -40,11 +40,10 @@ from mfi_core.store.state import State
 if TYPE_CHECKING:
     from mfi_core.spark.session import SparkSession
 
-T = TypeVar("T")
-Subject: TypeAlias = Any  # an OUTPUT, a StreamMiner, or data
-Spark: TypeAlias = "SparkSession | None"
-Items: TypeAlias = Iterable[str | int] | str | int | None
-GivenShare: TypeAlias = float | str | None
+type Subject = Any  # an OUTPUT, a StreamMiner, or data
+type Spark = SparkSession | None
+type Items = Iterable[str | int] | str | int | None
+type GivenShare = float | str | None
 
 _log = logging.getLogger("mfi_core")
 _NEAR_ITEMS = 50_000  # the commonest, among which near names are sought
@@ -203,7 +202,7 @@ def _nearest(item: str, known: list[str]) -> str:
     return f"did you mean {' or '.join(repr(spelt[label]) for label in close)}?"
 
 
-def ask(
+def ask[T](
     subject: Subject,
     spark: Spark,
     question: Callable[[Source], T],

@@ -39,8 +39,8 @@ def laid_out(columns: Sequence[Column], width: int) -> list[str]:
     ]
     lines = []
     for row in [names, *zip(*(column.cells for column in columns), strict=True)]:
-        for parts in zip_longest(*map(wrapped, row, widths), fillvalue=""):
-            lines.append(_GAP.join(map(_padded, parts, widths, columns)).rstrip())
+        for parts in zip_longest(*map(wrapped, row, widths, strict=False), fillvalue=""):
+            lines.append(_GAP.join(map(_padded, parts, widths, columns, strict=False)).rstrip())
     return lines
 
 

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable, Collection
 from functools import wraps
 from pathlib import Path
-from types import NoneType, UnionType
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin
+from types import NoneType
+from typing import Any, Literal, Union, get_args, get_origin
 
 import click
 from pydantic.fields import FieldInfo
@@ -18,7 +18,6 @@ from mfi_core.settings.base import BaseSettings, flag
 from mfi_core.settings.job import JobSettings, properties
 
 Command = Callable[..., Any]
-S = TypeVar("S", bound=BaseSettings)
 
 # A heading starts at this setting, and takes in those that are declared after it.
 _HEADINGS = {
@@ -76,7 +75,9 @@ def format_sections(
             formatter.write_dl([row for each in options if (row := each.get_help_record(context))])
 
 
-def load_settings(settings: type[S], config: Path | None, flags: dict[str, Any]) -> S:
+def load_settings[S: BaseSettings](
+    settings: type[S], config: Path | None, flags: dict[str, Any]
+) -> S:
     """Validate the flags, laid over a TOML file. The file may hold any setting of `mfi run`."""
     unwanted = Settings.model_fields.keys() - settings.model_fields.keys()
     values = {name: value for name, value in _toml(config).items() if name not in unwanted}
@@ -139,6 +140,6 @@ def _kind(field: FieldInfo) -> Any:
 
 def _bare(annotation: Any) -> Any:
     """`X` for `X | None`."""
-    if get_origin(annotation) in (Union, UnionType):
+    if get_origin(annotation) is Union:
         return next(each for each in get_args(annotation) if each is not NoneType)
     return annotation

@@ -88,7 +88,7 @@ class Placement:
         return "spark" in vars(self)
 
     @cached_property
-    def spark(self) -> "SparkSession":
+    def spark(self) -> SparkSession:
         from mfi_core.spark.session import running_session, session
 
         settings, borrowed = self._settings, running_session()
@@ -102,12 +102,12 @@ class Placement:
     def file_system(self) -> FileSystem:
         return self.spark_file_system() if self.reads_through_spark else FileSystem()
 
-    def spark_file_system(self) -> "SparkFileSystem":
+    def spark_file_system(self) -> SparkFileSystem:
         from mfi_core.spark.file_system import SparkFileSystem
 
         return SparkFileSystem(self.spark, self._settings)
 
-    def source(self) -> "FrameSource":
+    def source(self) -> FrameSource:
         """For an INPUT that is not files."""
         from mfi_core.spark.kafka import KafkaSource
         from mfi_core.spark.sources import DeltaSource, FormatSource

@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 import pyarrow as pa
@@ -18,12 +18,11 @@ from mfi_core.cli.layout import Column, labelled_lines, laid_out, packed, wrappe
 
 SHORT = 20  # rows that people are shown unless they ask for more
 
-Command = TypeVar("Command", bound=Callable[..., Any])
 
 _SHARES = ("support", "confidence", "difference", "expected")
 
 
-def output_options(command: Command) -> Command:
+def output_options[Command: Callable[..., Any]](command: Command) -> Command:
     """Add `--json` and `--to`, passed as `as_json` and `to`."""
     as_json = click.option("--json", "as_json", is_flag=True, help="Print every row as JSON Lines.")
     to = click.option(

@@ -42,7 +42,7 @@ class _Plain(Progress):
 
 
 class _Bar(_Plain):
-    def __init__(self, bar: "rich.progress.Progress") -> None:
+    def __init__(self, bar: rich.progress.Progress) -> None:
         self._bar = bar
         self._task = bar.add_task("starting", total=None)
         self._total = 0

@@ -52,18 +52,18 @@ class Itemsets(NamedTuple):
     errors: np.ndarray
 
     @classmethod
-    def exact(cls, sets: Rows) -> "Itemsets":
+    def exact(cls, sets: Rows) -> Itemsets:
         return cls(sets, np.zeros(sets.size, np.int64))
 
     @classmethod
-    def join(cls, pieces: Sequence["Itemsets"]) -> "Itemsets":
+    def join(cls, pieces: Sequence[Itemsets]) -> Itemsets:
         errors = np.concatenate([np.zeros(0, np.int64), *(piece.errors for piece in pieces)])
         return cls(concat([piece.sets for piece in pieces]), errors)
 
-    def where(self, chosen: np.ndarray) -> "Itemsets":
+    def where(self, chosen: np.ndarray) -> Itemsets:
         return Itemsets(take(self.sets, chosen), self.errors[chosen])
 
-    def pieces(self, items: int = 1 << 20) -> Iterator["Itemsets"]:
+    def pieces(self, items: int = 1 << 20) -> Iterator[Itemsets]:
         runs = cuts(self.sets.offsets, items)
         return (Itemsets(section(self.sets, run), self.errors[run]) for run in runs)
 
@@ -80,7 +80,7 @@ class Lattice(NamedTuple):
     born: np.ndarray
 
     @classmethod
-    def join(cls, pieces: Sequence["Lattice"]) -> "Lattice":
+    def join(cls, pieces: Sequence[Lattice]) -> Lattice:
         none = [np.zeros(0, np.int64)]
         return cls(
             concat([piece.sets for piece in pieces]),
@@ -88,7 +88,7 @@ class Lattice(NamedTuple):
             np.concatenate(none + [piece.born for piece in pieces]),
         )
 
-    def where(self, chosen: np.ndarray) -> "Lattice":
+    def where(self, chosen: np.ndarray) -> Lattice:
         if chosen.all():
             return self
         return Lattice(take(self.sets, chosen), self.surplus[chosen], self.born[chosen])
@@ -124,7 +124,7 @@ class PlainRows(NamedTuple):
     rows: pa.Array
 
     @classmethod
-    def of(cls, batch: pa.RecordBatch) -> "PlainRows":
+    def of(cls, batch: pa.RecordBatch) -> PlainRows:
         return cls(batch.to_struct_array())
 
     @property

@@ -3,11 +3,10 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
-from typing import Any, Literal, NamedTuple, Protocol, Self, TypeVar
+from typing import Any, Literal, NamedTuple, Protocol, Self
 
 from mfi_core.flow.saved import Saved
 
-T = TypeVar("T")
 ExportFormat = Literal["parquet", "json"]
 
 # Chunks for these two partitions are side outputs: they pass around all later stages.
@@ -39,7 +38,7 @@ def result(value: object) -> Chunk:
     return Chunk(RESULT, value)
 
 
-def only(kind: type[T], values: Iterable[object]) -> list[T]:
+def only[T](kind: type[T], values: Iterable[object]) -> list[T]:
     return [value for value in values if isinstance(value, kind)]
 
 

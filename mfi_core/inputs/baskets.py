@@ -95,7 +95,7 @@ def _convert(chunk: list[Any]) -> pa.Array:
         array = pa.array(chunk, from_pandas=True)
         if pa.types.is_list(array.type) and _is_item(array.type.value_type):
             return array
-    except (pa.ArrowException, OverflowError, TypeError, UnicodeError):
+    except pa.ArrowException, OverflowError, TypeError, UnicodeError:
         pass
     return _convert_odd(chunk)
 

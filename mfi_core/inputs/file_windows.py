@@ -64,7 +64,7 @@ class FileWindow:
     @classmethod
     def sample(
         cls, files: Sequence[InputFile], size: int, system: FileSystem, settings: Settings
-    ) -> "FileWindow":
+    ) -> FileWindow:
         """About the first `size` bytes, for a preview. A last line counts, however young it is."""
         above = accumulate((file.bytes for file in files), initial=0)
         first = [Change(file) for file, before in zip(files, above, strict=False) if before < size]

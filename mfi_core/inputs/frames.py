@@ -150,7 +150,7 @@ def _column(table: Any, position: int) -> pa.Array | pa.ChunkedArray:
             return column
     try:
         return pa.array(cells.map(_spelt, na_action="ignore"), from_pandas=True)
-    except (pa.ArrowException, UnicodeError):
+    except pa.ArrowException, UnicodeError:
         raise MfiError(
             f"column {cells.name!r} mixes lists with single values, or holds broken text; "
             "give every cell the same type"

@@ -66,7 +66,7 @@ class Lines:
         start = self.data.rfind(b"\n", 0, body) + 1
         return self.data[max(self.data.rfind(b"\r", start, body) + 1, start) :].decode()
 
-    def below(self, count: int) -> "Lines":
+    def below(self, count: int) -> Lines:
         """Without the first lines."""
         ends = [found.end() for found in islice(re.finditer(rb"\r\n?|\n|$", self.data), count)]
         rest = Lines(self.data[ends[-1] if ends else 0 :], first=self.first + len(ends))

@@ -29,7 +29,7 @@ class MessageReader(NamedTuple):
     settings: InputSettings
 
     @classmethod
-    def of(cls, values: Sequence[bytes], subject: str, settings: InputSettings) -> "MessageReader":
+    def of(cls, values: Sequence[bytes], subject: str, settings: InputSettings) -> MessageReader:
         """Told by the settings where they can tell, else by the first few values."""
         texts = [value.decode(settings.encoding, "replace") for value in values]
         separator = settings.separator or {"csv": ",", "tsv": "\t"}.get(str(settings.format))

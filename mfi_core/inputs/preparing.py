@@ -42,7 +42,7 @@ class Preparer:
         self._where = self._expression(settings.where, "--where") if settings.where else None
         self._lookups = [_lookup(system, path, key, settings) for path, key in settings.lookups]
 
-    def _expression(self, sql: str, option: str) -> "Expression":
+    def _expression(self, sql: str, option: str) -> Expression:
         from mfi_core.inputs.sql import Expression  # slow to import
 
         return Expression(sql, option, self._zone)
@@ -82,7 +82,7 @@ class Preparer:
         table.keep(mask(_evaluated(self._where, table)) if self._where else None)
 
 
-def _evaluated(expression: "Expression", table: Table) -> pa.Array:
+def _evaluated(expression: Expression, table: Table) -> pa.Array:
     values, problems = expression.evaluate(lambda name: table.cell(name).values, len(table))
     table.flag(Distinct(np.arange(len(table)), values).problems(problems))
     return values

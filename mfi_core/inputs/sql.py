@@ -162,7 +162,7 @@ def _blaming(option: str) -> Iterator[None]:
         raise MfiError(f"{option}: it is nested too deeply; split it among --column") from None
 
 
-def _connection() -> "DuckDBPyConnection":
+def _connection() -> DuckDBPyConnection:
     if not hasattr(_this_thread, "connection"):
         import duckdb
 

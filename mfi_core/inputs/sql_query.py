@@ -90,7 +90,7 @@ class Select:
     places where text is used as a number: the SQL that says when it is none, and the text.
     """
 
-    def __init__(self, connection: "DuckDBPyConnection", zone: str):
+    def __init__(self, connection: DuckDBPyConnection, zone: str):
         self.connection, self.zone = connection, quoted(zone)
         self.problems: list[tuple[str, Value]] = []
         self._types: dict[str, pa.DataType] = {}

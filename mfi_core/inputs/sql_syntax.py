@@ -180,7 +180,7 @@ def zone(name: str) -> str:
     """A zone that has a name."""
     try:
         return ZoneInfo(name).key
-    except (KeyError, ValueError, OSError):
+    except KeyError, ValueError, OSError:
         raise MfiError(f"the zone '{name}' is unknown; write it like Europe/London") from None
 
 

@@ -186,7 +186,7 @@ def _in_zones(
         rows = coded.indices.to_numpy() == code
         try:
             times[rows] = _to_utc(local[rows], _named_zone(name, ZoneInfo(zone)))
-        except (KeyError, ValueError, OSError):
+        except KeyError, ValueError, OSError:
             known[rows] = False
     return times, known
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from time import perf_counter
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from mfi_core.algorithms.base import Query
 from mfi_core.algorithms.steps import advance, search, store_window
@@ -24,8 +24,6 @@ from mfi_core.store import layout
 from mfi_core.store.manifest import SnapshotRecord, WindowRecord
 from mfi_core.store.state import State
 from mfi_core.store.writer import Store
-
-T = TypeVar("T")
 
 _MENDED = "the summary is damaged, and is rebuilt from the history"
 
@@ -237,7 +235,7 @@ class Job:
         step, _ = self._mending(lambda state: advance(self.runner, self._settings, state, None))
         self.store.amend(state=step.state)
 
-    def _mending(self, step: Callable[[State], T]) -> T:
+    def _mending[T](self, step: Callable[[State], T]) -> T:
         """Run a step on the state. If it meets damage, try once more on a rebuilt summary."""
         store = self.store
         try:

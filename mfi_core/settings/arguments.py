@@ -3,14 +3,11 @@
 import re
 from collections.abc import Callable, Collection
 from functools import wraps
-from typing import Any, Literal, ParamSpec, TypeVar, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin
 
 from mfi_core.errors import MfiError
 from mfi_core.settings import Settings
 from mfi_core.settings.base import BaseSettings, no_setting
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 # Commands, quoted text and rows of the input stay as they are. A flag may have a value after it.
 _FLAG = re.compile(
@@ -37,7 +34,7 @@ def split_off(
     }
 
 
-def speaks_python(function: Callable[P, T]) -> Callable[P, T]:
+def speaks_python[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     """Have the errors of a public function name its arguments."""
 
     @wraps(function)

@@ -41,7 +41,7 @@ def fraction(value: object) -> Fraction:
     text = str(value).strip()
     try:
         return Fraction(text.removesuffix("%").strip()) / (100 if text.endswith("%") else 1)
-    except (ValueError, ZeroDivisionError):
+    except ValueError, ZeroDivisionError:
         raise ValueError(f"{text!r} is not a number; write it like 0.01 or 1%") from None
 
 

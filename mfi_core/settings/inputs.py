@@ -55,7 +55,7 @@ def _encoding(name: str) -> str:
 def _zone(name: str) -> str:
     try:
         return ZoneInfo(name).key
-    except (KeyError, ValueError, OSError):
+    except KeyError, ValueError, OSError:
         raise ValueError(f"{name!r} is unknown; write it like UTC or Europe/London") from None
 
 

@@ -34,10 +34,9 @@ _NO_ID = "A" * 22  # what a broker older than Kafka 2.8 gives as a topic's id
 
 
 def connector() -> str:
-    """The Maven coordinates of the connector for the Spark, and the Scala, that are installed."""
-    usual = "2.12" if pyspark.__version__.startswith("3.") else "2.13", pyspark.__version__
-    scala, version = [*re.findall(r"spark-sql_([\d.]+)-(.+)\.jar", _jars()), usual][0]
-    return f"org.apache.spark:spark-sql-kafka-0-10_{scala}:{version}"
+    """The Maven coordinates of the connector for the Spark that is installed."""
+    version = [*re.findall(r"spark-sql_2\.13-(.+)\.jar", _jars()), pyspark.__version__][0]
+    return f"org.apache.spark:spark-sql-kafka-0-10_2.13:{version}"
 
 
 def connector_conf(given: Mapping[str, str]) -> dict[str, str]:

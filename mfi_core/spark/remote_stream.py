@@ -151,5 +151,5 @@ def _query_id(files: Files) -> str:
     """Nothing else tells a callback on the server which query it serves."""
     try:
         return str(json.loads(files.read(f"{CHECKPOINT}/metadata"))["id"])
-    except (FileNotFoundError, ValueError, KeyError, TypeError):
+    except FileNotFoundError, ValueError, KeyError, TypeError:
         raise misfit(files, "is corrupt or incomplete (its metadata cannot be read)") from None

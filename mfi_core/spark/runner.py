@@ -18,8 +18,7 @@ from mfi_core.flow.runner import ASIDE, RESULT, Aside, Chunk, ExportFormat
 from mfi_core.flow.saved import Files, Saved, piece_name, size
 from mfi_core.flow.stored import StoringRunner
 from mfi_core.spark.flows import CHUNK_FRAME, SparkFlow, results_in, task_errors
-from mfi_core.spark.java import check_arrow
-from mfi_core.spark.jvm import check_version, is_connect
+from mfi_core.spark.jvm import is_connect
 
 _VALUES_PER_TASK = 16
 _STRICT = {
@@ -47,8 +46,6 @@ class SparkTasks:
     task_items = 1 << 25  # about 1 GB of Python memory
 
     def __init__(self, spark: SparkSession) -> None:
-        check_arrow(spark)
-        check_version(spark)
         self.spark = spark
 
     @property

@@ -5,6 +5,7 @@ import re
 import shlex
 import sys
 import tempfile
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,7 +14,7 @@ from mfi_core.errors import MfiError
 from mfi_core.machine import cores, memory
 
 try:
-    from py4j.java_gateway import JavaClass, JavaGateway
+    from py4j.java_gateway import JavaGateway
     from py4j.protocol import Py4JJavaError
     from pyspark import SparkConf, SparkContext
     from pyspark.errors import PySparkException, PySparkRuntimeError
@@ -28,7 +29,6 @@ except ImportError as error:
 
 from mfi_core.spark import java
 
-_CHECKPOINT_WRITER = "spark.sql.streaming.checkpointFileManagerClass"
 _SUBMIT_ARGUMENTS = "PYSPARK_SUBMIT_ARGS"
 _DEFAULTS = {
     "spark.app.name": "mfi",
@@ -56,6 +56,11 @@ _LOCAL_DEFAULTS = {
     "spark.driver.bindAddress": "127.0.0.1",
     "spark.driver.host": "127.0.0.1",
     "spark.ui.enabled": "false",
+    # The default writer runs `readlink` at each local rename, which doubles a batch's cost. This
+    # one leaves it to our lock to keep a second writer out.
+    "spark.sql.streaming.checkpointFileManagerClass": (
+        "org.apache.spark.sql.execution.streaming.checkpointing.FileSystemBasedCheckpointFileManager"
+    ),
     "spark.mfi.spill": "true",  # see flow/spill.py
     # Ten times the JVM's thresholds: its slow, optimising compiler then leaves Spark's planner
     # alone at the start, and still takes the hot loops.
@@ -83,8 +88,9 @@ def session(
             "an sc:// master, or call mfi_core.spark.start or mine (see docs/connect.md)"
         )
     if running:
-        java.check_arrow(running)
         return running
+    # The job passes rows as Arrow data, and never as pandas frames.
+    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
     submitted = "PYSPARK_GATEWAY_PORT" in os.environ
     if submitted:
         SparkContext._ensure_initialized()
@@ -106,9 +112,6 @@ def session(
         spark = SparkSession.builder.config(conf=properties).getOrCreate()
     except (Py4JJavaError, PySparkException) as error:
         raise _not_started(str(getattr(error, "java_exception", error))) from None
-    java.check_arrow(spark)
-    if local:
-        _checkpoint_without_forks(spark)
     return spark
 
 
@@ -122,17 +125,6 @@ def _is_remote(given: Mapping[str, str]) -> bool:
     return bool(asked) or given.get("spark.master", "").startswith("sc://")
 
 
-def _checkpoint_without_forks(spark: SparkSession) -> None:
-    """Spark's default writer runs `readlink` at each local rename, which doubles a batch's cost.
-
-    This one leaves it to our lock to keep a second writer out. Its package depends on the version.
-    """
-    for package in ("streaming", "streaming.checkpointing"):
-        name = f"org.apache.spark.sql.execution.{package}.FileSystemBasedCheckpointFileManager"
-        if isinstance(getattr(spark._jvm, name), JavaClass):
-            spark.conf.set(_CHECKPOINT_WRITER, spark.conf.get(_CHECKPOINT_WRITER, None) or name)
-
-
 def _local_heap() -> str:
     """In local mode the executor shares the driver's heap, and Spark's 1 GB is little for both."""
     megabytes = memory() >> 20
@@ -144,10 +136,7 @@ def _launch(properties: SparkConf, verbose: bool) -> JavaGateway:
     """Start the JVM. Its launcher prints whatever the log level, so its output is set aside."""
     if not java.program():
         place = "in JAVA_HOME" if os.environ.get("JAVA_HOME") else "on PATH"
-        raise MfiError(
-            f"Spark needs Java, and none was found {place}; "
-            "install Java 17 and set JAVA_HOME to its folder"
-        )
+        raise MfiError(f"Spark needs Java, and none was found {place}; {java.CURE}")
     with tempfile.TemporaryFile("w+", errors="replace") as log:
         target = sys.__stderr__ if verbose else log
         # A signal to our process group is ours to handle. The JVM ends when this process does.
@@ -194,5 +183,5 @@ def _in_private_file(properties: SparkConf) -> Iterator[None]:
 
 def _not_started(cause: str) -> MfiError:
     usual = "Check --master and --conf; --verbose shows Spark's log"
-    cure = java.mismatch_at_launch(SparkContext._jvm) or usual
+    cure = java.mismatch_at_launch() or usual
     return MfiError(f"Spark did not start: {cause.splitlines()[0]}\n{cure}")

@@ -19,7 +19,7 @@ from mfi_core.settings import Settings
 from mfi_core.spark.file_system import SparkFileSystem
 from mfi_core.spark.hadoop import open_files
 from mfi_core.spark.jobs import spark_job
-from mfi_core.spark.jvm import SPARK_ERRORS, check_version, is_connect
+from mfi_core.spark.jvm import SPARK_ERRORS, is_connect
 from mfi_core.spark.micro_batches import (
     batches_to,
     check_checkpoint,
@@ -31,7 +31,7 @@ from mfi_core.spark.remote_stream import RemoteStream
 from mfi_core.spark.sources import FrameSource
 from mfi_core.store.writer import Store, open_store
 
-_queries: WeakValueDictionary[str, "JobQuery"] = WeakValueDictionary()
+_queries: WeakValueDictionary[str, JobQuery] = WeakValueDictionary()
 
 
 def start(stream: DataFrame, output: str | os.PathLike[str], **settings: Any) -> StreamingQuery:
@@ -48,7 +48,6 @@ def start(stream: DataFrame, output: str | os.PathLike[str], **settings: Any) ->
     if checked.master or checked.conf:
         raise MfiError("start uses the DataFrame's session; set master and conf when you build it")
     spark = stream.sparkSession
-    check_version(spark)
     files = open_files(spark, os.fspath(output))
     if (earlier := _queries.get(files.url(""))) and earlier.is_closing():
         earlier.join()

@@ -3,18 +3,16 @@
 import gzip
 import zlib
 from collections.abc import Iterable, Iterator
-from typing import Generic, Self, TypeVar
+from typing import Self
 
 from mfi_core.errors import DamagedState
 from mfi_core.flow.saved import Files, Record, Saved, piece_name
-
-R = TypeVar("R", bound=Record)
 
 _TAIL = 8
 _FULL_SEGMENT_BYTES = 2**20
 
 
-class Journal(Record, Generic[R]):
+class Journal[R: Record](Record):
     """Records, oldest first. A segment is a gzip file of JSON Lines."""
 
     segments: tuple[Saved, ...] = ()
@@ -46,7 +44,7 @@ def _text(files: Files, segment: Saved) -> bytes:
     try:
         # Unlike gzip.decompress, this refuses a file that was cut to nothing.
         return zlib.decompress(files.read(segment.name), wbits=31)
-    except (FileNotFoundError, zlib.error):
+    except FileNotFoundError, zlib.error:
         raise damaged(files, segment.name) from None
 
 

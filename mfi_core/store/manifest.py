@@ -117,7 +117,7 @@ def read_manifest(files: Files, number: int) -> Manifest:
             if body.pop("checksum") != _checksum(body):
                 raise ValueError("wrong checksum")
             return Manifest.model_validate(from_format_1(body) if version == 1 else body)
-    except (ValueError, KeyError, TypeError, AttributeError):
+    except ValueError, KeyError, TypeError, AttributeError:
         raise damaged(files, name) from None
     raise MfiError(
         f"{files.location} has format version {version}, and this spark-mfi reads up to "

@@ -3,15 +3,14 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 from mfi_core.errors import DamagedState, MfiError
 from mfi_core.flow.saved import Files, size
 from mfi_core.store.layout import BAD_ROWS, STATE
 from mfi_core.store.manifest import Manifest, SnapshotRecord, WindowRecord, newest_manifest
 
-T = TypeVar("T")
-Location: TypeAlias = "str | os.PathLike[str] | Output"
+type Location = str | os.PathLike[str] | Output
 
 _ATTEMPTS = 20
 
@@ -24,18 +23,18 @@ class Output:
     manifest: Manifest
 
     @staticmethod
-    def newest(files: Files) -> "Output":
+    def newest(files: Files) -> Output:
         if manifest := newest_manifest(files):
             return Output(files, manifest)
         raise MfiError(f"{files.location} holds no results; give the OUTPUT of an `mfi run`")
 
-    def retrying(self, read: Callable[["Output"], T]) -> T:
+    def retrying[T](self, read: Callable[[Output], T]) -> T:
         """`read(self)`; again on the newest manifest if a running job removed what it needed."""
         output = self
         for _ in range(_ATTEMPTS):
             try:
                 return read(output)
-            except (DamagedState, FileNotFoundError):
+            except DamagedState, FileNotFoundError:
                 earlier, output = output, Output.newest(self.files)
                 if output.manifest.number == earlier.manifest.number:
                     raise

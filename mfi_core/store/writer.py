@@ -30,7 +30,7 @@ Upgrade = Callable[[dict[str, Any]], dict[str, Any]]
 
 
 @contextmanager
-def open_store(files: Files, settings: Settings, upgraded: Upgrade = dict) -> Iterator["Store"]:
+def open_store(files: Files, settings: Settings, upgraded: Upgrade = dict) -> Iterator[Store]:
     """Lock OUTPUT and check it against `settings`. A first run that fails leaves no trace."""
     guards.check_ours(files)
     with files.lock(layout.LOCK):

@@ -50,7 +50,7 @@ class Forest(NamedTuple):
     def size(self) -> int:
         return len(self.trees.items)
 
-    def section(self, chosen: slice) -> "Forest":
+    def section(self, chosen: slice) -> Forest:
         """Some consecutive trees, without a copy."""
         entries, nodes = (slice(*_starts(x.sizes)[[chosen.start, chosen.stop]]) for x in self)
         lists, trees = self
@@ -59,7 +59,7 @@ class Forest(NamedTuple):
             SFITrees(trees.sizes[chosen], *(x[nodes] for x in trees[1:])),
         )
 
-    def felled(self) -> "Forest":
+    def felled(self) -> Forest:
         """The same OFI-lists, with trees that have taken in nothing."""
         zeros = np.zeros_like(self.trees.sizes)
         roots = SFITrees(zeros + 1, zeros.astype(np.uint32), self.suffixes, zeros)

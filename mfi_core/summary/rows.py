@@ -88,7 +88,7 @@ def cuts(offsets: np.ndarray, most: int) -> Iterator[slice]:
     """Cut what `offsets` delimits into consecutive runs of about `most` elements."""
     inner = np.searchsorted(offsets, np.arange(most, int(offsets[-1]), most).astype(offsets.dtype))
     bounds = sorted({0, *inner.tolist(), len(offsets) - 1})
-    return map(slice, bounds, bounds[1:])
+    return map(slice, bounds, bounds[1:], strict=False)
 
 
 def section(rows: Rows, run: slice) -> Rows:

@@ -83,7 +83,7 @@ class FIList(NamedTuple):
     ceiling: int
 
     @classmethod
-    def empty(cls) -> "FIList":
+    def empty(cls) -> FIList:
         none = np.zeros(0, np.int64)
         return cls(NO_LABELS, none, none, none.astype(np.int32), none, 0)
 
@@ -101,7 +101,7 @@ class FIList(NamedTuple):
         """`doubts`, as far as the items' own entries tell."""
         return np.where(self.missed > 0, self.bounds, 0)
 
-    def ranks_in(self, later: "FIList") -> np.ndarray:
+    def ranks_in(self, later: FIList) -> np.ndarray:
         """Each rank's later one, or -1 for an entry that has been dropped since.
 
         Dropping an entry raises the ceiling, so an item that has returned has missed more.
@@ -109,7 +109,7 @@ class FIList(NamedTuple):
         ranks = positions(self.labels, later.labels)
         return np.where(np.append(later.missed, -1)[ranks] == self.missed, ranks, np.int32(-1))
 
-    def fold(self, window: ItemCounts, floor: int) -> tuple["FIList", np.ndarray]:
+    def fold(self, window: ItemCounts, floor: int) -> tuple[FIList, np.ndarray]:
         """Add a window and prune. Also gives each old rank's new one, or -1.
 
         Arrivals go to the front, rarest first, with no owner yet. The others keep their order.

@@ -356,7 +356,7 @@ EXPRESSIONS = re.split(r"; |\n", AS_IN_SPARK.strip())
 
 def same(ours, theirs):
     if isinstance(ours, list) and isinstance(theirs, list):
-        return len(ours) == len(theirs) and all(map(same, ours, theirs))
+        return len(ours) == len(theirs) and all(map(same, ours, theirs, strict=False))
     if isinstance(ours, float) and isinstance(theirs, float):
         return ours == pytest.approx(theirs, rel=1e-15, abs=0, nan_ok=True)
     return type(ours) is type(theirs) and ours == theirs

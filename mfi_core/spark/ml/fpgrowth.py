@@ -109,7 +109,7 @@ class FPGrowth(Estimator["FPGrowthModel"], _SharedParams):
     def setKind(self, value: str) -> Self:
         return self._set(kind=value)
 
-    def _fit(self, dataset: DataFrame) -> "FPGrowthModel":
+    def _fit(self, dataset: DataFrame) -> FPGrowthModel:
         items = self._checked_items(dataset)
         settings = MiningSettings.of(
             min_support=self.getMinSupport() or None,
