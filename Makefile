@@ -106,6 +106,8 @@ clean: ## Remove the environments and all that was built
 		echo "Python 3.15 or later is needed: try make PYTHON=python3.15" >&2; exit 1; }
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --editable '.[dev]'
+	@echo "Compiling the kernels"
+	@rm -rf build/first-run && $(BIN)/mfi run conf/demo build/first-run --config conf/demo.toml
 	@touch $@
 
 # Each dependency is held at its floor. The tools of the tests are the newest that allow that.

@@ -30,7 +30,10 @@ SHAPES = {
         pd.DataFrame({"skus": map(";".join, BASKETS)}),
         {"items": "skus", "item_separator": ";"},
     ),
-    "columns": (pd.DataFrame(BASKETS, columns=list("abc")), {"baskets": True}),
+    "columns": (
+        pd.DataFrame(dict(zip("abc", b, strict=False)) for b in BASKETS),
+        {"baskets": True},
+    ),
     "quantities": (FLAGS * 2, {"one_hot": True}),
     "flags and ids": (FLAGS.reset_index(), {"one_hot": True, "ignore_column": "order"}),
     "flags": (FLAGS > 0, {"one_hot": True}),

@@ -96,7 +96,7 @@ def fold_trees(
         counts[trees.suffixes], doubts[trees.suffixes] = trees.counts, trees.doubts
     counts = np.where(fresh.suffixes, counts, fi_list.counts)  # the others may have runs too
     fi_list = fi_list._replace(counts=counts, missed=missed, doubts=doubts)
-    doubt = max(fi_list.ceiling, doubts.max(initial=0), fi_list.own_doubts.max(initial=0))
+    doubt = np.maximum(doubts, fi_list.own_doubts).max(initial=fi_list.ceiling)
     size += current.summary.size - recent_size(current.summary)
     folded = current.updated(fi_list, pieces=saved, size=size, doubt=int(doubt))
     return folded, sum(trees.entries for trees in results)

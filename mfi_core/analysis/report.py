@@ -132,7 +132,9 @@ def _dates(source: Source, first: int, last: int) -> list[str]:
     if not held_panes(source):
         return [f"window {first}", f"window {last}"]
     # One less is a day, a minute or a second earlier: the unit in which panes are written.
-    end = np.datetime64(pane_start(source, last + 1)) - 1
+    after = np.datetime64(pane_start(source, last + 1))
+    unit: Any = np.datetime_data(after.dtype)
+    end = after - np.timedelta64(1, unit)
     ends = [str(moment).replace("T", " ") for moment in (pane_start(source, first), end)]
     is_whole_days = ends[0].endswith(" 00:00") and ends[1].endswith(" 23:59")
     return [text.partition(" ")[0] for text in ends] if is_whole_days else ends
