@@ -78,5 +78,6 @@ def test_the_wheel_without_spark_leaves_a_platforms_pyspark_alone(call, tmp_path
     assert published(tmp_path / "out") == ANSWER
     refusal = call("mfi", "run", "in.txt", "classic", "--min-count=2", *QUICK, status=2)
     assert "needs the whole of PySpark" in refusal
+    (tmp_path / "client.py").write_text(OVER_CONNECT)  # PySpark takes `python -c` for its doctests
     with connect_server(tmp_path, QUICK_JVM) as url:
-        assert call("python", "-c", OVER_CONNECT, url) == "[(['a', 'b'], 2)]\n"
+        assert call("python", "client.py", url) == "[(['a', 'b'], 2)]\n"
