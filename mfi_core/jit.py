@@ -26,6 +26,7 @@ at: Any = np.uint64
 # once more for a literal argument.
 signed: Any = np.int64
 RUN = 16  # elements
+_LANES = RUN // 2
 
 
 def kernel[F: Callable[..., Any]](function: F, *, nogil: bool = True) -> F:
@@ -110,14 +111,18 @@ def prefetch(_context: Any, array: Any, index: Any) -> Any:
     return types.void(array, types.int64), generate
 
 
-def _run_at(context: Any, builder: Any, kind: Any, value: Any, start: Any) -> Any:
-    """The address of `RUN` elements of an array, as a vector."""
+def _run_at(context: Any, builder: Any, kind: Any, value: Any, start: Any) -> list[Any]:
+    """The addresses of `RUN` elements of an array, as two vectors.
+
+    One vector of 512 bits would make many Intel processors lower their clock.
+    """
     array = context.make_array(kind)(context, builder, value)
     if context.enable_boundscheck:
         for index in start, builder.add(start, start.type(RUN - 1)):
             cgutils.do_boundscheck(context, builder, index, array.nitems)
-    vector = ir.VectorType(context.get_data_type(kind.dtype), RUN)
-    return builder.bitcast(builder.gep(array.data, [start]), vector.as_pointer())
+    vector = ir.VectorType(context.get_data_type(kind.dtype), _LANES).as_pointer()
+    starts = start, builder.add(start, start.type(_LANES))
+    return [builder.bitcast(builder.gep(array.data, [each]), vector) for each in starts]
 
 
 @intrinsic
@@ -125,8 +130,9 @@ def _copy_run(_context: Any, source: Any, start: Any, target: Any, to: Any) -> A
     """`target[to : to + RUN] = source[start : start + RUN]`, in a few vector moves."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        run = builder.load(_run_at(context, builder, source, *args[:2]), align=1)
-        builder.store(run, _run_at(context, builder, source, *args[2:]), align=1)
+        places = (_run_at(context, builder, source, *each) for each in (args[:2], args[2:]))
+        for origin, destination in zip(*places, strict=True):
+            builder.store(builder.load(origin, align=1), destination, align=1)
 
     return types.void(source, types.int64, source, types.int64), generate
 
@@ -136,12 +142,14 @@ def smaller_in_run(_context: Any, array: Any, start: Any, value: Any) -> Any:
     """A mask whose bit `k`, for `k` below `RUN`, is whether `array[start + k] < value`."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        run = builder.load(_run_at(context, builder, array, *args[:2]), align=1)
-        copies = ir.Constant(run.type, None)
-        for lane in range(RUN):
+        halves = [builder.load(p, align=1) for p in _run_at(context, builder, array, *args[:2])]
+        copies = ir.Constant(halves[0].type, None)
+        for lane in range(_LANES):
             copies = builder.insert_element(copies, args[2], ir.IntType(32)(lane))
-        flags = builder.bitcast(builder.icmp_unsigned("<", run, copies), ir.IntType(RUN))
-        return builder.zext(flags, ir.IntType(64))
+        flags = (builder.icmp_unsigned("<", half, copies) for half in halves)
+        word = ir.IntType(64)
+        low, high = (builder.zext(builder.bitcast(f, ir.IntType(_LANES)), word) for f in flags)
+        return builder.or_(low, builder.shl(high, word(_LANES)))
 
     return types.uint64(array, types.int64, array.dtype), generate
 
